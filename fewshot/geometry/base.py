@@ -1,0 +1,37 @@
+"""The interface that heads, plots and plug-ins see.
+
+`k` is the signed curvature and `s = sqrt(|k|)`. Features are what a backbone returns. Points are tensors whose last
+axis only their geometry can read; index and stack them freely along the other axes.
+"""
+
+from abc import ABC, abstractmethod
+from typing import TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+Points: TypeAlias = Tensor
+
+
+class Geometry(nn.Module, ABC):
+    """A space to embed features in. A plug-in implements the three abstract methods."""
+
+    @abstractmethod
+    def embed(self, features: Tensor) -> Points:
+        """`(..., dim)` features as `(...)` points."""
+
+    @abstractmethod
+    def midpoint(self, points: Points, weights: Tensor) -> Points:
+        """`(..., m)` midpoints of `(..., n)` points, one for each row of the non-negative `(..., m, n)` weights."""
+
+    @abstractmethod
+    def pairwise_distance(self, x: Points, y: Points) -> Tensor:
+        """Distances between `(..., n)` and `(..., m)` points, as `(..., n, m)`."""
+
+    def coordinates(self, points: Points) -> Tensor:
+        """The points in the usual coordinates of this space."""
+        return points
+
+    def at_clamp(self, features: Tensor) -> Tensor:
+        """Which of the `(..., dim)` features lose their norm to a clamp, as `(...)` booleans."""
+        return torch.zeros_like(features[..., 0], dtype=torch.bool)

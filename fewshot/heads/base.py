@@ -1,0 +1,71 @@
+"""What every head does: fit on a support set, then score queries.
+
+Support features are `(..., n, dim)`, labels `(n,)` or `(..., n)` integers from 0, queries `(..., q, dim)` and logits
+`(..., q, way)`. Leading dimensions are episodes. Classes may have different numbers of examples.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from fewshot.errors import InputError
+from fewshot.geometry import Geometry
+
+Fit: TypeAlias = dict[str, Tensor]
+
+
+class Head(nn.Module, ABC):
+    """Turns a support set into a classifier, and keeps nothing of it. A plug-in implements `fit` and `score`."""
+
+    log_scale: Tensor
+
+    def __init__(self, geometry: Geometry, scale: float = 1.0, learn_scale: bool = False) -> None:
+        super().__init__()
+        if not 0 < scale < math.inf:
+            raise InputError(f"head.scale must be a positive number, not {scale}. Try head.scale=1.")
+        self.geometry = geometry
+        self.initial_scale = scale
+        # Relative to the initial scale, so that a fixed scale is exact in any precision.
+        if learn_scale:
+            self.log_scale = nn.Parameter(torch.zeros(()))
+        else:
+            self.register_buffer("log_scale", torch.zeros(()))
+
+    @property
+    def scale(self) -> Tensor:
+        return self.initial_scale * self.log_scale.exp()
+
+    @abstractmethod
+    def fit(self, support: Tensor, membership: Tensor) -> Fit:
+        """All that `score` needs. `membership` is `(..., way, n)` booleans: which examples each class has."""
+
+    @abstractmethod
+    def score(self, fit: Fit, query: Tensor) -> Tensor:
+        """Logits at scale 1. A query's logits never depend on the other queries."""
+
+    def certified_radius(self, fit: Fit, query: Tensor) -> Tensor | None:
+        """For each query, a distance within which no point gets another label; None if the head has no such bound."""
+        return None
+
+    def logits(self, fit: Fit, query: Tensor) -> Tensor:
+        scores = self.score(fit, query)
+        return scores * (self.initial_scale * self.log_scale.to(scores.dtype).exp())
+
+    def forward(self, support: Tensor, labels: Tensor, query: Tensor, way: int | None = None) -> Tensor:
+        """Logits of the queries. Giving `way` saves reading the labels back from an accelerator."""
+        return self.logits(self.fit(support, class_membership(labels, way)), query)
+
+
+def class_membership(labels: Tensor, way: int | None = None) -> Tensor:
+    """`(..., n)` labels as `(..., way, n)` booleans."""
+    if way is not None:
+        return labels.unsqueeze(-2) == torch.arange(way, device=labels.device).unsqueeze(-1)
+    if labels.numel() == 0 or labels.is_floating_point() or labels.min() < 0:
+        raise InputError("Support labels must be integers from 0 upwards, and there must be at least one.")
+    membership = class_membership(labels, int(labels.max()) + 1)
+    if not membership.any(-1).all():
+        raise InputError("A class has no support example. Number the classes from 0 without gaps.")
+    return membership
