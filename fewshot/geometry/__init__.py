@@ -1,5 +1,30 @@
 """Spaces to embed features in."""
 
 from fewshot.geometry.base import Geometry, Points
+from fewshot.geometry.euclidean import Euclidean
+from fewshot.geometry.hyperbolic import HyperbolicGeometry
+from fewshot.geometry.hyperboloid import Hyperboloid
+from fewshot.geometry.maps import (
+    ball_to_half_space,
+    ball_to_hyperboloid,
+    half_space_distance,
+    half_space_to_ball,
+    hyperboloid_to_ball,
+)
+from fewshot.geometry.poincare import PoincareBall
+from fewshot.geometry.sphere import Sphere
 
-__all__ = ["Geometry", "Points"]
+__all__ = [
+    "Euclidean",
+    "Geometry",
+    "HyperbolicGeometry",
+    "Hyperboloid",
+    "PoincareBall",
+    "Points",
+    "Sphere",
+    "ball_to_half_space",
+    "ball_to_hyperboloid",
+    "half_space_distance",
+    "half_space_to_ball",
+    "hyperboloid_to_ball",
+]

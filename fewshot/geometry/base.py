@@ -35,3 +35,11 @@ class Geometry(nn.Module, ABC):
     def at_clamp(self, features: Tensor) -> Tensor:
         """Which of the `(..., dim)` features lose their norm to a clamp, as `(...)` booleans."""
         return torch.zeros_like(features[..., 0], dtype=torch.bool)
+
+    def from_coordinates(self, coordinates: Tensor) -> Points:
+        """The inverse of `coordinates`."""
+        return coordinates
+
+    def origin_distance(self, points: Points) -> Tensor:
+        """How far each point is from the origin, as `(...)`. On a sphere that is its radius."""
+        return torch.linalg.vector_norm(self.coordinates(points), dim=-1)

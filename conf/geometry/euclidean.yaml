@@ -1,0 +1,5 @@
+# Features as they are, with the squared distance of prototypical networks.
+_target_: fewshot.geometry.Euclidean
+squared: true
+radius: null # rescale every feature to this norm
+float64: true # false computes in float32 alone, as on Apple MPS

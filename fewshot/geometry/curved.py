@@ -1,0 +1,42 @@
+"""What spherical and hyperbolic space share: a curvature, fixed or learnt."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from fewshot.geometry.arguments import check_curvature
+from fewshot.geometry.base import Geometry
+from fewshot.geometry.numerics import working_dtype
+
+
+class CurvedGeometry(Geometry):
+    log_curvature: Tensor
+
+    def __init__(self, k: float, sign: int, learn_curvature: bool, float64: bool) -> None:
+        super().__init__()
+        check_curvature(k, sign)
+        self.initial_k = float(k)
+        self.learn_curvature = learn_curvature
+        self.float64 = float64
+        # The log of k over its initial value: the sign cannot flip, and a fixed k is never rounded to float32.
+        if learn_curvature:
+            self.log_curvature = nn.Parameter(torch.zeros(()))
+        else:
+            self.register_buffer("log_curvature", torch.zeros(()), persistent=False)
+
+    @property
+    def k(self) -> float:
+        """The signed curvature now. Reading a learnt one waits for the accelerator."""
+        return self.initial_k * math.exp(self.log_curvature.item()) if self.learn_curvature else self.initial_k
+
+    @property
+    def s(self) -> Tensor:
+        """`sqrt(|k|)`, differentiable when the curvature is learnt."""
+        return math.sqrt(abs(self.initial_k)) * (self._working(self.log_curvature) / 2).exp()
+
+    def extra_repr(self) -> str:
+        return f"k={self.initial_k}" + (", learn_curvature=True" if self.learn_curvature else "")
+
+    def _working(self, x: Tensor) -> Tensor:
+        return x.to(working_dtype(x.device, self.float64))

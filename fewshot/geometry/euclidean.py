@@ -1,0 +1,49 @@
+"""Flat space. A point is its coordinates."""
+
+from torch import Tensor
+
+from fewshot.geometry.arguments import check_optional_positive
+from fewshot.geometry.base import Geometry, Points
+from fewshot.geometry.numerics import matmul, polar, safe_sqrt, working_dtype
+from fewshot.geometry.pairwise import squared_distances
+
+
+class Euclidean(Geometry):
+    """Features as they are, or rescaled to a fixed `radius` (Moreira et al., WACV 2024).
+
+    `squared` makes the distance that of Snell et al.'s prototypical networks. Midpoints are never rescaled.
+    """
+
+    def __init__(self, squared: bool = False, radius: float | None = None, *, float64: bool = True) -> None:
+        super().__init__()
+        check_optional_positive("radius", radius)
+        self.squared = squared
+        self.radius = radius
+        self.float64 = float64
+
+    def embed(self, features: Tensor) -> Points:
+        points = self.from_coordinates(features)
+        return points if self.radius is None else self.radius * polar(points)[0]
+
+    def midpoint(self, points: Points, weights: Tensor) -> Points:
+        weights = weights.to(points.dtype)
+        total = weights.sum(-1, keepdim=True)
+        return matmul(weights / total.masked_fill(total == 0, 1), points)
+
+    def pairwise_distance(self, x: Points, y: Points) -> Tensor:
+        squares = squared_distances(x, y)
+        return squares if self.squared else safe_sqrt(squares)
+
+    def from_coordinates(self, coordinates: Tensor) -> Points:
+        return coordinates.to(working_dtype(coordinates.device, self.float64))
+
+    def exp_map(self, x: Tensor, tangent: Tensor) -> Tensor:
+        """Where the geodesic from `x` with velocity `tangent` is after unit time. All three are coordinates."""
+        return self.from_coordinates(x) + self.from_coordinates(tangent)
+
+    def log_map(self, x: Tensor, y: Tensor) -> Tensor:
+        """The tangent at `x` that `exp_map` takes to `y`."""
+        return self.from_coordinates(y) - self.from_coordinates(x)
+
+    def extra_repr(self) -> str:
+        return f"squared={self.squared}, radius={self.radius}"

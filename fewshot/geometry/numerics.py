@@ -1,0 +1,73 @@
+"""Elementary functions with finite values and gradients at zero and at any size.
+
+None of them branches in Python on a value, and all are built from operations that onnxruntime has in float64.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+LOG_ZERO = -1e30  # finite, so that sums and differences of it are never NaN
+SMALLEST_NORM = 1e-15  # its inverse square still fits float32
+
+
+def working_dtype(device: torch.device, float64: bool) -> torch.dtype:
+    return torch.float64 if float64 and device.type != "mps" else torch.float32
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` in the precision of its arguments, whatever autocast says."""
+    device = a.device.type
+    if a.dtype == torch.float64 or not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
+        return a @ b
+    with torch.autocast(device, enabled=False):
+        return a @ b
+
+
+def norm(x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+
+
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    return (x * y).sum(-1, keepdim=True)
+
+
+def polar(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Unit directions `(..., dim)` and norms `(..., 1)`. A zero vector has direction zero."""
+    length = norm(x)
+    zero = length <= SMALLEST_NORM
+    return x * length.masked_fill(zero, 1).reciprocal().masked_fill(zero, 0), length.masked_fill(zero, 0)
+
+
+def safe_sqrt(x: Tensor) -> Tensor:
+    zero = x <= 0
+    return x.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+
+
+def safe_log(x: Tensor) -> Tensor:
+    zero = x <= 0
+    return x.masked_fill(zero, 1).log().masked_fill(zero, LOG_ZERO)
+
+
+def log_sinh(x: Tensor) -> Tensor:
+    return x + safe_log(torch.expm1(-2 * x) / -2)
+
+
+def log_add_exp(a: Tensor, b: Tensor) -> Tensor:
+    shift = torch.maximum(a, b).detach()
+    return shift + ((a - shift).exp() + (b - shift).exp()).log()
+
+
+def asinh_exp(x: Tensor) -> Tensor:
+    """`asinh(exp(x))`, without overflow for large `x` or lost digits for small."""
+    shift = x.detach().clamp(min=0)
+    scaled, one = (x - shift).exp(), (-shift).exp()
+    square = scaled * scaled
+    return shift + torch.log1p(scaled + (one - 1) + square / (one + (square + one * one).sqrt()))
+
+
+def over_argument(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`function(x)/x` for `x ≥ 0` and an odd function with slope 1 at zero."""
+    x = x.clamp(min=SMALLEST_NORM)
+    return function(x) / x

@@ -1,0 +1,107 @@
+"""The Poincaré ball of radius `1/s`."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from fewshot.errors import InputError
+from fewshot.geometry.arguments import check_optional_positive, is_number
+from fewshot.geometry.base import Points
+from fewshot.geometry.hyperbolic import HyperbolicGeometry, join, split
+from fewshot.geometry.numerics import dot, norm, over_argument, polar
+
+
+class PoincareBall(HyperbolicGeometry):
+    """The exponential map at the origin, which puts a feature `u` at distance `2|u|` (Khrulkov et al., CVPR 2020).
+
+    Args:
+        k: The curvature, below zero.
+        boundary_eps: Norms in the ball are clamped to `(1 − boundary_eps)/s`. None: no clamp.
+        clip: A cap on the norm of features.
+        radius: Put every feature at this norm in the ball. It keeps its share of the ball if `k` is learnt.
+        fixed_radius: Without a `radius`, put every feature at the clamp.
+        riemannian_gradient: Multiply each point's gradient by the inverse metric, `(1 + k|x|²)²/4`.
+        learn_curvature: Train `k` with the model.
+        float64: False computes in float32 alone, as always happens on Apple's MPS.
+    """
+
+    def __init__(
+        self,
+        k: float,
+        boundary_eps: float | None = 1e-3,
+        clip: float | None = None,
+        radius: float | None = None,
+        fixed_radius: bool = False,
+        riemannian_gradient: bool = False,
+        learn_curvature: bool = False,
+        *,
+        float64: bool = True,
+    ) -> None:
+        super().__init__(k, clip, learn_curvature, float64)
+        check_optional_positive("radius", radius)
+        if boundary_eps is not None and not (is_number(boundary_eps) and 0 < boundary_eps < 1):
+            raise InputError(
+                f"geometry.boundary_eps must be between 0 and 1, not {boundary_eps!r}. "
+                "Try geometry.boundary_eps=1e-3, or null for no clamp."
+            )
+        s = math.sqrt(-k)
+        if radius is not None and s * radius >= 1:
+            raise InputError(
+                f"geometry.radius={radius} is outside the ball, whose radius at k={k} is {1 / s:.6g}. "
+                f"Try geometry.radius={0.9 / s:.3g}, or a curvature nearer zero."
+            )
+        if fixed_radius and radius is None and boundary_eps is None:
+            raise InputError(f"With no clamp, a fixed radius must be given. Try geometry.radius={0.9 / s:.3g}.")
+        self.boundary_eps = boundary_eps
+        self.radius = radius
+        self.fixed_radius = fixed_radius or radius is not None
+        self.riemannian_gradient = riemannian_gradient
+        self._clamp_rho = math.inf if boundary_eps is None else math.log(2 / boundary_eps - 1)
+        self._fixed_rho = self._clamp_rho if radius is None else 2 * math.atanh(s * radius)
+
+    def _rho(self, length: Tensor) -> Tensor:
+        if self.fixed_radius:
+            return self._fixed_rho * (length > 0).to(length.dtype)
+        rho = 2 * self.s * length
+        return rho if self.boundary_eps is None else rho.clamp(max=self._clamp_rho)
+
+    def embed(self, features: Tensor) -> Points:
+        points = super().embed(features)
+        if not (self.riemannian_gradient and points.requires_grad):
+            return points
+        constant = points.detach()
+        return constant + (points - constant) * (constant[..., -1:] / 2).cosh().pow(-4) / 4
+
+    def at_clamp(self, features: Tensor) -> Tensor:
+        clamped = self._rho(norm(self._working(features)))[..., 0] >= self._clamp_rho
+        return clamped if self.fixed_radius else clamped | super().at_clamp(features)
+
+    def coordinates(self, points: Points) -> Tensor:
+        direction, rho = split(points)
+        return direction * (torch.tanh(rho / 2) / self.s)
+
+    def from_coordinates(self, coordinates: Tensor) -> Points:
+        direction, length = polar(self._working(coordinates))
+        if not (self.s * length < 1).all():
+            raise InputError(f"Points must be finite and inside the ball: at k={self.k}, norms below {1 / self.s:.6g}.")
+        return join(direction, 2 * torch.atanh(self.s * length))
+
+    def exp_map(self, x: Tensor, tangent: Tensor) -> Tensor:
+        """Where the geodesic from `x` with velocity `tangent` is after unit time. All three are coordinates."""
+        x, tangent = self.s * self._working(x), self.s * self._working(tangent)
+        step = tangent / (1 - dot(x, x))
+        return _mobius_add(x, step * over_argument(torch.tanh, norm(step))) / self.s
+
+    def log_map(self, x: Tensor, y: Tensor) -> Tensor:
+        """The tangent at `x` that `exp_map` takes to `y`."""
+        x, y = self.s * self._working(x), self.s * self._working(y)
+        step = _mobius_add(-x, y)
+        return (1 - dot(x, x)) * step * over_argument(torch.atanh, norm(step)) / self.s
+
+
+def _mobius_add(x: Tensor, y: Tensor) -> Tensor:
+    """On the unit ball. Written in `x + y`, because the textbook form cancels when `y` is near `−x`."""
+    total, room = x + y, 1 - dot(x, x)
+    square = dot(total, total)
+    return (square * x + room * total) / (square + room * (1 - dot(y, y)))
