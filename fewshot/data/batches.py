@@ -1,0 +1,69 @@
+"""Augmented training batches, each a pure function of (seed, epoch, index)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from fewshot.data import augmentation_cpu, augmentation_device, sampling_random
+from fewshot.data.augmentation import Augmentation
+from fewshot.data.cache_file import ImageFile
+from fewshot.data.preprocessing import Preprocessing, margin
+from fewshot.data.sampling import Sampler
+
+
+class TrainingBatches(Dataset[dict[str, Tensor]]):
+    """For `DataLoader(batch_size=None)`, with a sampler that yields `(epoch, index)`.
+
+    An item holds `labels` and uint8 `images`. Move it to the training device, then call `finish`. With `on_device`,
+    the jitter and the flips are left for `finish` too.
+    """
+
+    def __init__(
+        self,
+        originals: ImageFile,
+        labels: Sequence[int],
+        sampler: Sampler,
+        augmentation: Augmentation,
+        preprocessing: Preprocessing,
+        seed: int,
+        batches_per_epoch: int,
+        on_device: bool,
+    ) -> None:
+        self.originals, self.labels, self.sampler = originals, np.asarray(labels, np.int64), sampler
+        self.augmentation, self.preprocessing = augmentation, preprocessing
+        self.seed, self.batches_per_epoch, self.on_device = seed, batches_per_epoch, on_device
+
+    def __len__(self) -> int:
+        return self.batches_per_epoch
+
+    def __getitem__(self, key: tuple[int, int]) -> dict[str, Tensor]:
+        epoch, index = key
+        positions = self.sampler.draw(self.seed, epoch, index, self.batches_per_epoch)
+        shapes = self.originals.shapes[positions]
+        canvases = shapes.max(1, keepdims=True).repeat(2, 1) if self.preprocessing.fit == "pad" else shapes
+        drawn = self.augmentation.draw(sampling_random.key(self.seed, "augmentation", epoch, index), canvases)
+
+        size = self.preprocessing.size
+        images = np.empty((len(positions), size, size, 3), np.uint8)
+        for row, position in enumerate(positions.tolist()):
+            original = self.originals[position]
+            top, left, height, width = drawn.windows[row].tolist()
+            above, before = map(margin, original.shape[:2], canvases[row].tolist())
+            image = augmentation_cpu.resized_crop(original, top - above, left - before, height, width, size)
+            if self.on_device:
+                images[row] = image
+            else:
+                order, factors = drawn.order[row].tolist(), drawn.factors[row].tolist()
+                augmentation_cpu.jitter_and_flip(image, order, factors, drawn.flips[row], out=images[row])
+        batch = {"images": torch.from_numpy(images), "labels": torch.from_numpy(self.labels[positions])}
+        return batch | augmentation_device.plan(drawn) if self.on_device else batch
+
+    def finish(self, batch: dict[str, Tensor]) -> Tensor:
+        """The backbone's input: float32 `(n, 3, size, size)`, normalised and channels-last, on the batch's device."""
+        images = batch["images"].permute(0, 3, 1, 2)
+        if self.on_device:
+            images = augmentation_device.jitter_and_flip(images, batch)
+        return self.preprocessing.normalise(images)

@@ -1,0 +1,98 @@
+"""The test transform: what a checkpoint must know to turn a photograph into its backbone's input."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from fewshot.errors import InputError
+
+FITS = ("pad", "crop")
+INTERPOLATIONS = ("bicubic", "bilinear", "box", "hamming", "lanczos", "nearest")
+STRIP_PIXELS = 2**22  # padding is made this much at a time: a panorama's whole square would take gigabytes
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Plain data, so `Preprocessing(**asdict(it))` survives a checkpoint.
+
+    `fit="pad"` zero-pads to a centred square; `fit="crop"` leaves the shape alone. Either way the shorter side is
+    then resized to `size / crop_fraction`, and the central `size` square is kept.
+    """
+
+    size: int = 84
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    fit: str = "pad"
+    crop_fraction: float = 1.0
+    interpolation: str = "bicubic"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mean", _per_channel("mean", self.mean))
+        object.__setattr__(self, "std", _per_channel("std", self.std))
+        if type(self.size) is not int or self.size < 1:
+            raise InputError(f"The image size must be a whole number of pixels, 1 or more, not {self.size!r}.")
+        if min(self.std) <= 0:
+            raise InputError(f"The preprocessing's std must be positive, not {list(self.std)}.")
+        if not isinstance(self.crop_fraction, int | float) or not 0 < self.crop_fraction <= self.size:
+            raise InputError(f"crop_fraction must be a positive number such as 0.875, not {self.crop_fraction!r}.")
+        for name, choices in [("fit", FITS), ("interpolation", INTERPOLATIONS)]:
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+
+    def prepare(self, image: Image.Image) -> Tensor:
+        """An RGB image as uint8 `(3, size, size)`."""
+        side = math.floor(self.size / self.crop_fraction)
+        resample = Image.Resampling[self.interpolation.upper()]
+        if self.fit == "pad":
+            image = _pad_and_resize(image, side, resample)
+        else:
+            shorter = min(image.size)
+            image = image.resize((side * image.width // shorter, side * image.height // shorter), resample)
+        left, top = (
+            round((length - self.size) / 2) if length >= self.size else -((self.size - length) // 2)
+            for length in image.size
+        )
+        pixels = np.array(image.crop((left, top, left + self.size, top + self.size)))
+        return torch.from_numpy(pixels).permute(2, 0, 1)
+
+    def normalise(self, images: Tensor) -> Tensor:
+        """uint8 `(n, 3, height, width)` as normalised float32, channels-last, on the same device."""
+        scale = [1 / (255 * std) for std in self.std]
+        shift = [-mean / std for mean, std in zip(self.mean, self.std, strict=True)]
+        # Repeated along a row, because broadcasting over an innermost dimension of 3 defeats vectorisation.
+        terms = torch.tensor([scale, shift], dtype=torch.float32)[:, None].repeat(1, images.shape[-1], 1)
+        terms = terms.to(images.device, non_blocking=images.is_cuda)
+        pixels = images.permute(0, 2, 3, 1).to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+        return pixels.mul_(terms[0]).add_(terms[1]).permute(0, 3, 1, 2)
+
+
+def _per_channel(name: str, values: Any) -> tuple[float, ...]:
+    try:
+        numbers = () if isinstance(values, str) else tuple(float(value) for value in values)
+    except (TypeError, ValueError):
+        numbers = ()
+    if len(numbers) != 3 or not all(map(math.isfinite, numbers)):
+        raise InputError(f"The preprocessing's {name} must be three numbers, one a channel, not {values!r}.")
+    return numbers
+
+
+def margin(length: int, side: int) -> int:
+    """The padding before `length` pixels centred in `side`, rounded as `ImageOps.pad` rounds it."""
+    return round((side - length) / 2)
+
+
+def _pad_and_resize(image: Image.Image, size: int, resample: Image.Resampling) -> Image.Image:
+    """Pillow resizes rows, rounds, then resizes columns, so doing that here in strips gives the same bytes."""
+    side = max(image.size)
+    left, top = margin(image.width, side), margin(image.height, side)
+    narrow = Image.new("RGB", (size, side))
+    rows = max(1, STRIP_PIXELS // side)
+    for start in range(0, image.height, rows):
+        strip = image.crop((-left, start, side - left, min(start + rows, image.height)))
+        narrow.paste(strip.resize((size, strip.height), resample), (0, top + start))
+    return narrow.resize((size, size), resample)
