@@ -1,0 +1,3 @@
+# Characters drawn from matplotlib's fonts. Needs no download.
+_target_: fewshot.data.Glyphs
+images_per_class: 40
