@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
@@ -29,7 +30,7 @@ def unpack(archive: Path, cache_dir: Path) -> Path:
         return target
     from tqdm import tqdm
 
-    with locked(target):
+    with locked(target), _reading(archive):
         if target.is_dir():
             return target
         partial = target.with_name(f".partial-{target.name}")
@@ -45,15 +46,25 @@ def unpack(archive: Path, cache_dir: Path) -> Path:
                 with path.open("wb") as file:
                     shutil.copyfileobj(content, file)
             partial.rename(target)
-        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
-            if isinstance(error, OSError) and error.errno:
-                raise InputError(f"Cannot unpack {archive} into {target.parent}: {error.strerror}.") from None
-            raise InputError(
-                f"{archive} is cut short, damaged or not an archive. Delete it and fetch it again."
-            ) from None
         finally:
             shutil.rmtree(partial, ignore_errors=True)
     return target
+
+
+def check_archive(archive: Path) -> None:
+    with _reading(archive):
+        for _, content in _members(archive):
+            content.read()
+
+
+@contextmanager
+def _reading(archive: Path) -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"Cannot unpack {archive}: {error}.") from None
+        raise InputError(f"Cannot unpack {archive}: it is cut short, damaged or not an archive. Replace it.") from None
 
 
 def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:

@@ -1,27 +1,21 @@
 """What CUB and miniImageNet share: where a copy is, which classes go where, and whether it is whole."""
 
 import csv
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from fewshot.bundled import SPLITS_DIR
 from fewshot.data.archives import ARCHIVE_SUFFIXES, unpack
 from fewshot.data.index import DataIndex, Split
-from fewshot.data.samples import Sample, children, some, split_named
+from fewshot.data.samples import Sample, children, some, split_named, warn
 from fewshot.data.table import read_table
-from fewshot.errors import InputError, InputWarning
+from fewshot.errors import InputError
 
 
 def class_list(name: str) -> dict[str, str]:
     """The split of each class in a shipped list."""
     with (SPLITS_DIR / f"{name}.csv").open(encoding="utf-8", newline="") as file:
         return {row["class"]: row["split"] for row in csv.DictReader(file)}
-
-
-def check_switch(key: str, value: object) -> None:
-    if not isinstance(value, bool):
-        raise InputError(f"data.{key} must be true or false, not {value!r}.")
 
 
 def resolve_root(root: str | Path | None, name: str, download: bool | None) -> tuple[Path, bool]:
@@ -45,6 +39,8 @@ def nested_folders(root: Path, depth: int = 3) -> Iterator[Path]:
 
 def find_copy(root: Path, cache_dir: Path, is_copy: Callable[[Path], bool], archive_word: str) -> Path | None:
     """The folder that holds the data set: at or under `root`, or else in an archive there."""
+    if root.name == "images" and ((root.parent / "images.txt").is_file() or split_tables(root.parent)):
+        return root.parent
     if root.is_dir() and (found := next(filter(is_copy, nested_folders(root)), None)):
         return found
     named = [p for p in children(root) if p.name.lower().endswith(ARCHIVE_SUFFIXES) and archive_word in p.name.lower()]
@@ -104,8 +100,3 @@ def finish(name: str, root: Path, splits: dict[str, Split], notes: list[str], wh
         held = f"{classes} of {whole[0]} classes and {images:,} of {whole[1]:,} images"
         notes = [*notes, warn(f"This copy of {name} holds {held}: results are not comparable with published ones.")]
     return DataIndex(name, splits, partial, tuple(notes))
-
-
-def warn(message: str) -> str:
-    warnings.warn(message, InputWarning, stacklevel=3)
-    return message

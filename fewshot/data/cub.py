@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 
 from fewshot.data import benchmark
-from fewshot.data.archives import unpack
+from fewshot.data.archives import check_archive, unpack
 from fewshot.data.download import check_checksum, download
 from fewshot.data.index import DataIndex, DataSource
 from fewshot.data.reading import Box, open_image, walk_images
-from fewshot.data.samples import Sample, build_splits, children, samples_in_class_folders, split_named
+from fewshot.data.samples import Sample, build_splits, check_switch, children, samples_in_class_folders, split_named
 from fewshot.errors import InputError
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
@@ -31,8 +31,8 @@ class Cub(DataSource):
         url: str = URL,
         checksum: str | None = CHECKSUM,
     ) -> None:
-        benchmark.check_switch("crop", crop)
-        benchmark.check_switch("download", False if download is None else download)
+        check_switch("crop", crop)
+        check_switch("download", False if download is None else download)
         if split not in (None, "feat", "closerlook"):
             raise InputError(f"data.split must be feat, closerlook or null, not {split!r}.")
         self.root, self.crop, self.split = root, crop, split
@@ -44,7 +44,7 @@ class Cub(DataSource):
         if self.crop and samples:
             samples = _with_boxes(samples, folder)
         split_of, notes = benchmark.choose_split(((s.label, s.split) for s in samples), _class_lists(), self.split)
-        notes.append("Images are cropped to their boxes." if self.crop else "Images are taken as they are, uncut.")
+        notes.append("Images are cropped to their boxes." if self.crop else "Images are taken as they are.")
         splits = build_splits(samples, split_of, "Replace it, or delete it to train on the rest.")
         return benchmark.finish("cub", folder, splits, notes, _CLASSES_AND_IMAGES)
 
@@ -52,7 +52,7 @@ class Cub(DataSource):
         root, may_download = benchmark.resolve_root(self.root, "cub", self.download)
         folder = benchmark.find_copy(root, cache_dir, _is_copy, "cub")
         if folder is None and may_download:
-            download(self.url, root / "CUB_200_2011.tgz", self.checksum)
+            download(self.url, root / "CUB_200_2011.tgz", self.checksum, None if self.checksum else check_archive)
             folder = next(
                 filter(_is_copy, benchmark.nested_folders(unpack(root / "CUB_200_2011.tgz", cache_dir))), None
             )

@@ -25,11 +25,11 @@ SIZE = 84
 _DRAWING_VERSION = 1  # raise it when the drawing code changes: caches are keyed on it
 _MASK_SIZE = 64
 
-# No character is another's look-alike, other case at another size, or mirror image.
+# Of look-alikes (O and 0, K and k, Π and π) and of mirror images (b and d), only one is kept.
 CHARACTERS = {
-    "train": "ABCDFHIJLMNOPSTUVXZabefhijmnrt1257?!#$*+=(ΓΔΘΛΞΠΣαβγδζημπστφωБДЛЦЧШЪЭЮÆÐß¶¢¥±÷¬«∞√≠",
-    "val": "EKWgy39%{ΦΩελЖЫ§€¼≈∫",
-    "test": "GQRYk48&@ΨθξЙЉЋ£©‡∂≤",
+    "train": "ABCDFHIJLMNOPSTUVXZabefhimnrt1257?#$*+=(ΓΔΛΞΠΣαβδμσωБДЦЧШЪЭÐ¶¢¥±÷«∞√≠",
+    "val": "EKWg39%{ΦΩζλЖЫЮ§€¼≈∫",
+    "test": "GQRY48&@ΨθξЙЉЋÆ£©‡∂≤",
 }
 FONTS = (
     *(f"DejaVuSans{style}" for style in ("", "-Bold", "-Oblique", "-BoldOblique")),

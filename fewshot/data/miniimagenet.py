@@ -11,7 +11,7 @@ from fewshot.data.download import check_checksum, download, locked
 from fewshot.data.index import SPLIT_NAMES, DataIndex, DataSource, Split
 from fewshot.data.pickles import array_split, convert_pickle, load_pickle
 from fewshot.data.reading import walk_images
-from fewshot.data.samples import Sample, build_splits, children, samples_in_class_folders, split_named
+from fewshot.data.samples import Sample, build_splits, check_switch, children, samples_in_class_folders, split_named
 from fewshot.errors import InputError
 
 URL = "https://zenodo.org/record/7978538/files/"
@@ -33,7 +33,7 @@ class MiniImageNet(DataSource):
         url: str = URL,
         checksum: Mapping[str, str | None] | None = None,
     ) -> None:
-        benchmark.check_switch("download", False if download is None else download)
+        check_switch("download", False if download is None else download)
         if checksum is not None and not (isinstance(checksum, Mapping) and set(checksum) <= set(SPLIT_NAMES)):
             raise InputError("miniImageNet is three files: set data.checksum.train, .val and .test.")
         self.root, self.download, self.url = root, download, url
@@ -55,8 +55,8 @@ class MiniImageNet(DataSource):
         if root.is_file() and _PICKLE.fullmatch(root.name):
             return root.parent
         folder = benchmark.find_copy(root, cache_dir, _is_copy, "mini")
-        unfinished = self.download is not False and (root / _UNFINISHED).exists()
-        if unfinished or (may_download and (folder is None or (folder == root and 0 < len(_pickles(root)) < 3))):
+        may_finish = may_download or (self.download is None and (root / _UNFINISHED).exists())
+        if (may_download and folder is None) or (may_finish and 0 < len(_pickles(root)) < len(_SERVED)):
             self._download(root)
             return root
         if folder is None:

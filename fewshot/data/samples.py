@@ -1,13 +1,14 @@
 """Labelled files: what a layout is first read into, and how they become splits."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from fewshot.data.index import SPLIT_NAMES, Split
 from fewshot.data.reading import Box, FileImages, is_junk, walk_images
-from fewshot.errors import InputError
+from fewshot.errors import InputError, InputWarning
 
 _SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -54,6 +55,17 @@ def build_splits(samples: Iterable[Sample], split_of: dict[str, str], advice: st
             images = FileImages([s.path for s in chosen], [s.box for s in chosen], advice)
             splits[name] = Split(name, tuple(numbers), tuple(numbers[s.label] for s in chosen), images)
     return splits
+
+
+def check_switch(key: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise InputError(f"data.{key} must be true or false, not {value!r}.")
+
+
+def warn(message: str) -> str:
+    """Warn, and hand the message back for the index's notes."""
+    warnings.warn(message, InputWarning, stacklevel=3)
+    return message
 
 
 def some(names: Sequence[str], limit: int = 3) -> str:

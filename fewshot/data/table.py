@@ -26,6 +26,7 @@ _HEADINGS = {
     "width": ("width", "w"),
     "height": ("height", "h"),
     "box": ("box", "bbox"),
+    "probability": ("probability",),
 }
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
