@@ -1,0 +1,144 @@
+"""Heads that fit one hyperbolic hyperplane a class (Weber et al., NeurIPS 2020), with gradients through the fit.
+
+A logit is `<v,x>` over the query's time coordinate, with the support's centre at the origin: an affine function in
+the Klein model. Signed distances would rank the classes alike but are steps far from the origin, useless to train on.
+"""
+
+from abc import abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor
+
+from fewshot.errors import InputError
+from fewshot.geometry import Geometry, HyperbolicGeometry
+from fewshot.heads.base import Fit, Head
+from fewshot.margin.centring import Centred, centre_on, find_centre, lift
+from fewshot.margin.certificates import linear_radius
+from fewshot.margin.checks import check_count, unit_budget
+from fewshot.margin.fitting import balanced_weights, in_span, mean_score, refine, ridge_start
+from fewshot.margin.hyperplanes import normalize
+from fewshot.margin.losses import check_loss
+from fewshot.margin.perceptrons import run_perceptron
+
+LIFT_RADIUS = 2.0  # the root mean square norm of a lifted support set
+LOGIT_GAIN = 3.0
+RIDGE = 1.0
+STEP_SIZE = 0.5
+START_WEIGHT = 4.0  # how many perceptron updates the start counts for
+
+
+class HyperplaneHead(Head):
+    """Centres the support, fits each class against the rest, and picks the class with the largest `<v,x>`.
+
+    In a geometry that is not hyperbolic, the coordinates are centred on the support's mean, scaled to `LIFT_RADIUS`
+    and lifted by `v -> (v, sqrt(1 + |v|²))`. The budget is then a distance on that unit hyperboloid, and the certified
+    radius a Euclidean distance between coordinates.
+    """
+
+    def __init__(self, geometry: Geometry, scale: float, learn_scale: bool, budget: float, steps: int) -> None:
+        super().__init__(geometry, scale, learn_scale)
+        check_count(steps, "head.steps")
+        unit_budget(budget, geometry.k if isinstance(geometry, HyperbolicGeometry) else -1, "head.budget")
+        self.budget, self.steps = budget, steps
+
+    @abstractmethod
+    def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: Tensor | float) -> Tensor: ...
+
+    def fit(self, support: Tensor, membership: Tensor) -> Fit:
+        if membership.shape[-2] < 2:
+            raise InputError("A hyperplane head cannot separate a single class. Give two, or use head=prototype.")
+        with _full_precision(support):
+            points = self._embed(support)
+            if isinstance(self.geometry, HyperbolicGeometry):
+                frame = {"centre": find_centre(points)}
+            else:
+                mean = points.mean(-2, keepdim=True)
+                variance = (points - mean).square().sum(-1, keepdim=True).mean(-2, keepdim=True)
+                frame = {"centre": mean, "unit": (variance + 1e-12).sqrt() / LIFT_RADIUS}
+            signs = 2 * membership.to(points.dtype) - 1
+            signs = signs.expand(torch.broadcast_shapes(signs.shape, (*points.shape[:-2], 1, 1)))
+            return {**frame, "vectors": in_span(_centred(frame, points), lambda x: self._fit_vectors(x, signs))}
+
+    def _fit_vectors(self, points: Centred, signs: Tensor) -> Tensor:
+        """The hyperplanes, scaled so that a class's logit averages `2 · LOGIT_GAIN` more on it than on the rest."""
+        curved = self.budget > 0 and isinstance(self.geometry, HyperbolicGeometry)
+        hyperplanes = self._fit_hyperplanes(points, signs, self.budget * self.geometry.s if curved else self.budget)
+        gap = mean_score(points, signs, hyperplanes)
+        return hyperplanes * LOGIT_GAIN * gap.relu() / (gap**2 + (1e-3 * points.spread) ** 2)
+
+    def score(self, fit: Fit, query: Tensor) -> Tensor:
+        with _full_precision(query):
+            scores = _centred(fit, self._embed(query)).klein @ fit["vectors"][..., :-1].mT - fit["vectors"][..., -1:].mT
+        return scores.to(_logit_type(query))
+
+    @torch.no_grad()
+    def certified_radius(self, fit: Fit, query: Tensor) -> Tensor:
+        """The distance from each embedded query to the nearest point with another label; a lower bound if lifted."""
+        with _full_precision(query):
+            radius = linear_radius(_centred(fit, self._embed(query)), fit["vectors"], _logit_type(query))
+        if isinstance(self.geometry, HyperbolicGeometry):
+            return radius / self.geometry.s
+        return radius * fit["unit"].squeeze(-1)
+
+    def _embed(self, features: Tensor) -> Tensor:
+        points = self.geometry.embed(features)
+        if not isinstance(self.geometry, HyperbolicGeometry):
+            points = self.geometry.coordinates(points)
+        return points.to(torch.promote_types(points.dtype, torch.float32))
+
+
+class LargeMarginHead(HyperplaneHead):
+    """A ridge fit, then `steps` of adversarial gradient descent on `loss` against perturbations of up to `budget`."""
+
+    def __init__(
+        self,
+        geometry: Geometry,
+        scale: float = 1.0,
+        learn_scale: bool = False,
+        loss: str = "square",
+        budget: float = 0.0,
+        steps: int = 10,
+    ) -> None:
+        super().__init__(geometry, scale, learn_scale, budget, steps)
+        check_loss(loss, "head.loss")
+        self.loss = loss
+
+    def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: Tensor | float) -> Tensor:
+        start = normalize(ridge_start(points, signs, RIDGE))
+        # The paper's fixed target, asinh 1, is met by any separator of points far from the origin.
+        target = mean_score(points, signs, start).abs() + 1e-3 * points.spread
+        rates = [STEP_SIZE * (1 - step / self.steps) for step in range(self.steps)]
+        return refine(points, signs, balanced_weights(signs), start, self.loss, alpha, rates, target)
+
+
+class PerceptronHead(HyperplaneHead):
+    """The bisector of each class's mean and the rest's, then up to `steps` updates of the adversarial perceptron."""
+
+    def __init__(
+        self, geometry: Geometry, scale: float = 1.0, learn_scale: bool = False, budget: float = 0.0, steps: int = 30
+    ) -> None:
+        super().__init__(geometry, scale, learn_scale, budget, steps)
+
+    def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: Tensor | float) -> Tensor:
+        spread, on_host = points.spread, signs.device.type == "cpu"
+        start = START_WEIGHT * spread * normalize(ridge_start(points, signs, None))
+        result = run_perceptron(
+            points.rays, signs, start, alpha, self.steps, sizes=points.sizes, spread=spread, stop_early=on_host
+        )
+        return normalize(result.hyperplanes)
+
+
+def _centred(frame: Fit, points: Tensor) -> Centred:
+    points = points.to(frame["centre"].dtype)
+    return lift((points - frame["centre"]) / frame["unit"]) if "unit" in frame else centre_on(points, frame["centre"])
+
+
+def _logit_type(query: Tensor) -> torch.dtype:
+    return torch.promote_types(query.dtype, torch.float32)
+
+
+def _full_precision(features: Tensor) -> AbstractContextManager:
+    device = features.device.type
+    enabled = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return torch.autocast(device, enabled=False) if enabled else nullcontext()

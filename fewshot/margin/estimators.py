@@ -1,0 +1,160 @@
+"""scikit-learn classifiers for points of hyperbolic space: one hyperplane a class, calibrated."""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
+
+from fewshot.errors import InputError
+from fewshot.margin.calibration import calibrate
+from fewshot.margin.centring import Centred, centre_on, find_centre, uncentre
+from fewshot.margin.certificates import lipschitz_radius
+from fewshot.margin.checks import check_count, curvature_scale, on_hyperboloid, unit_budget
+from fewshot.margin.fitting import balanced_weights, in_span, refine, ridge_start
+from fewshot.margin.hyperplanes import length, normalize, products
+from fewshot.margin.losses import check_loss
+from fewshot.margin.perceptrons import run_perceptron
+
+
+class HyperplaneClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """Centres the points, fits each class against the rest, and calibrates the signed distances.
+
+    Rows are coordinates in the ball of radius `1/sqrt(-k)`, or on the hyperboloid `<x,x> = 1/k` with time last.
+    The two cannot be confused, as the hyperboloid lies outside the ball.
+    """
+
+    k: float
+    budget: float
+
+    @abstractmethod
+    def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: float) -> Tensor: ...
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        alpha = unit_budget(self.budget, self.k)
+        rows, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite=False)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise InputError("y has only one class. Give examples of at least two.")
+        scaled = torch.tensor(np.ascontiguousarray(rows)) * curvature_scale(self.k)
+        coordinates = "hyperboloid" if scaled.shape[1] > 1 and on_hyperboloid(scaled).all() else "ball"
+        polar, sheet = _polar(scaled, coordinates, self.k)
+        centre = find_centre(polar)
+        points = centre_on(polar, centre)
+        membership = torch.from_numpy(labels) == torch.arange(len(classes))[:, None]
+        signs = (2 * membership.double() - 1)[int(len(classes) == 2) :] * sheet  # two classes share a hyperplane
+        planes = normalize(in_span(points, lambda reduced: self._fit_hyperplanes(reduced, signs, alpha)))
+        distances = _distances(points, planes)
+        margins = (signs * distances).amin(-1)
+        separated = bool((margins > 0).all())  # then calibration must not move the boundaries
+        self._slopes, self._intercepts = calibrate(_per_class(distances * sheet), membership, shared=separated)
+        self._centre, self._planes, self._fitted_k = centre, planes, self.k
+        self.classes_, self.coordinates_ = classes, coordinates
+        self.hyperplanes_ = uncentre(planes, centre).numpy()
+        self.margins_ = margins.numpy() / curvature_scale(self.k)
+        return self
+
+    def _logits(self, X: ArrayLike) -> Tensor:
+        check_is_fitted(self, "classes_")
+        rows = validate_data(self, X, dtype=np.float64, ensure_all_finite=False, reset=False)
+        scaled = torch.tensor(np.ascontiguousarray(rows)) * curvature_scale(self._fitted_k)
+        polar, sheet = _polar(scaled, self.coordinates_, self._fitted_k)
+        distances = _per_class(_distances(centre_on(polar, self._centre), self._planes) * sheet)
+        return distances.T * self._slopes + self._intercepts
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Calibrated logits, `(n, classes)`; for two classes the log odds of the second, `(n,)`."""
+        logits = self._logits(X).numpy()
+        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        return self._logits(X).softmax(-1).numpy()
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        best = self._logits(X).argmax(-1).numpy()
+        return self.classes_[best]
+
+    def certified_radius(self, X: ArrayLike) -> np.ndarray:
+        """For each row, a geodesic distance within which `predict` gives no other label. Exact for two classes."""
+        return lipschitz_radius(self._logits(X), self._slopes).numpy() / curvature_scale(self._fitted_k)
+
+
+class LargeMarginClassifier(HyperplaneClassifier):
+    """Adversarial gradient descent on `loss`, against perturbations of up to `budget`, from a ridge fit.
+
+    After `fit`: `classes_`, `coordinates_` (ball or hyperboloid), `hyperplanes_` and their training `margins_`.
+    """
+
+    def __init__(self, k: float = -1.0, loss: str = "hinge", budget: float = 0.0, steps: int = 100) -> None:
+        self.k = k
+        self.loss = loss
+        self.budget = budget
+        self.steps = steps
+
+    def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: float) -> Tensor:
+        check_loss(self.loss)
+        check_count(self.steps, "steps")
+        start, rates = ridge_start(points, signs, ridge=1.0), np.geomspace(0.3, 0.003, self.steps).tolist()
+        return refine(points, signs, balanced_weights(signs), start, self.loss, alpha, rates)
+
+
+class HyperbolicPerceptron(HyperplaneClassifier):
+    """The corrected perceptron; with a `budget`, the adversarial one. On overlapping classes, keeps its best iterate.
+
+    `max_updates=None` allows each hyperplane 10,000, and proportionally fewer (at least 200) past 20,000 pairs of a
+    point and a hyperplane. After `fit` it also has `converged_` and `n_updates_`, one count a hyperplane.
+    """
+
+    def __init__(self, k: float = -1.0, budget: float = 0.0, max_updates: int | None = None) -> None:
+        self.k = k
+        self.budget = budget
+        self.max_updates = max_updates
+
+    def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: float) -> Tensor:
+        limit = min(max(200_000_000 // signs.numel(), 200), 10_000) if self.max_updates is None else self.max_updates
+        check_count(limit, "max_updates")
+        order = torch.randperm(signs.shape[-1], generator=torch.Generator().manual_seed(0))  # rows often come sorted
+        points, signs = Centred(points.klein[order], points.log_time[order]), signs[:, order]
+        start = signs.new_zeros(len(signs), points.klein.shape[-1] + 1)
+        result = run_perceptron(points.rays, signs, start, alpha, limit, sizes=points.sizes, spread=points.spread)
+        self.converged_, self.n_updates_ = bool(result.converged.all()), result.updates.numpy()
+        if not self.converged_:
+            advice = "Raise max_updates, or use LargeMarginClassifier if the classes overlap."
+            warnings.warn(f"The perceptron did not converge in {limit} updates. {advice}", ConvergenceWarning, 2)
+        return result.hyperplanes
+
+
+def _polar(rows: Tensor, coordinates: str, k: float) -> tuple[Tensor, Tensor]:
+    """Rows at curvature -1 in polar form, and the sign of each one's sheet."""
+    if not rows.isfinite().all():
+        raise InputError("X contains NaN or infinity. Remove those rows.")
+    if coordinates == "hyperboloid":
+        sheet = rows[:, -1].sign()
+        space = rows[:, :-1] * sheet[:, None]
+        rho = space.norm(dim=-1, keepdim=True).asinh()
+        if not (on_hyperboloid(rows) & rho.isfinite().all()).all():
+            raise InputError(f"X is not on the hyperboloid of curvature k={k}, as the training points were.")
+        return torch.cat([space / length(space), rho], -1), sheet
+    norm = rows.norm(dim=-1, keepdim=True)
+    if outside := int((norm >= 1).sum()):
+        raise InputError(
+            f"{outside} of {len(rows)} points are outside the ball of radius {(-k) ** -0.5:.6g} that k={k} gives. "
+            "Check k. Hyperboloid coordinates need time last, and must be used for both fit and predict."
+        )
+    return torch.cat([rows / length(rows), 2 * norm.atanh()], -1), torch.ones_like(norm[:, 0])
+
+
+def _distances(points: Centred, planes: Tensor) -> Tensor:
+    return (products(planes, points.rays) * points.log_time.mT.exp()).asinh()
+
+
+def _per_class(distances: Tensor) -> Tensor:
+    return torch.cat([-distances, distances]) if len(distances) == 1 else distances

@@ -1,0 +1,92 @@
+"""What makes the algorithms work on real embeddings: a good start, and steps that suit the points' scale.
+
+All of it runs on centred points, can be differentiated, and never waits for the device.
+"""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from fewshot.margin.adversarial import robust_score
+from fewshot.margin.centring import Centred
+from fewshot.margin.hyperplanes import hyperplane, length, normal_and_offset, products
+from fewshot.margin.losses import estimate_bound, loss_slope
+
+
+def in_span(points: Centred, fit: Callable[[Centred], Tensor]) -> Tensor:
+    """The hyperplanes that `fit` finds, computed in the `n` dimensions that `n` points span if those are fewer."""
+    n, d = points.klein.shape[-2:]
+    if n >= d:
+        return fit(points)
+    gram = points.klein @ points.klein.mT
+    # Centred or equal points are dependent; the jitter gives each a sliver of a dimension to itself.
+    jitter = points.spread**2 * n * torch.finfo(gram.dtype).eps ** 0.75
+    factor = torch.linalg.cholesky_ex(gram + jitter * torch.eye(n, dtype=gram.dtype, device=gram.device)).L
+    w = fit(points._replace(klein=factor))
+    weights = torch.linalg.solve_triangular(factor, w[..., :-1], upper=False, left=False)
+    return torch.cat([weights @ points.klein, w[..., -1:]], -1)
+
+
+def balanced_weights(signs: Tensor) -> Tensor:
+    """Weights of the points that give each side of each hyperplane a half."""
+    positive, negative = (
+        signs.abs() * side / side.sum(-1, keepdim=True).clamp_min(1) for side in (signs > 0, signs < 0)
+    )
+    return (positive + negative) / 2
+
+
+def ridge_start(points: Centred, signs: Tensor, ridge: float | None) -> Tensor:
+    """Hyperplanes halfway between the means of their two sides, with the normals of a ridge fit in the Klein model.
+
+    `ridge` is relative to the points' mean square norm; None is its limit, the difference of the means.
+    """
+    klein, weights = points.klein, balanced_weights(signs)
+    normal = (weights * signs) @ klein / points.spread
+    if ridge is not None:
+        scaled = (klein - klein.mean(-2, keepdim=True)) / points.spread
+        identity = torch.eye(klein.shape[-1], dtype=klein.dtype, device=klein.device)
+        factor = torch.linalg.cholesky_ex(scaled.mT @ scaled / ridge + identity).L
+        half = torch.linalg.solve_triangular(factor.mT, normal, upper=True, left=False)
+        normal = torch.linalg.solve_triangular(factor, half, upper=False, left=False)
+    return torch.cat([normal, (normal * (weights @ klein)).sum(-1, keepdim=True)], -1)
+
+
+def mean_score(points: Centred, signs: Tensor, hyperplanes: Tensor) -> Tensor:
+    """The balanced mean of `y<w,x>` over the rays, `(..., m, 1)`: half the gap between the two sides' means."""
+    return (balanced_weights(signs) * signs * products(hyperplanes, points.rays)).sum(-1, keepdim=True)
+
+
+def refine(
+    points: Centred,
+    signs: Tensor,
+    weights: Tensor,
+    start: Tensor,
+    loss: str,
+    alpha: Tensor | float,
+    rates: Iterable[float],
+    target: Tensor | None = None,
+) -> Tensor:
+    """Adversarial gradient descent over each hyperplane's unit normal and offset, so that every iterate is valid.
+
+    Without `target` the loss is the paper's, and each step has length `rate`, as slopes vary with `exp(rho)`.
+    With it, a point's loss is that of `z / (target · time)`: the farther out, the wider the margin asked of it.
+    """
+    normal, offset = normal_and_offset(start)
+    spread, pulls, rays = points.spread, weights * signs, points.rays
+    if target is None:
+        rays, norms, gains = rays * points.log_time.exp(), 1.0, signs
+    else:
+        norms, gains = points.sizes / target**2, signs / target
+    bound = estimate_bound(gains * products(hyperplane(normal, offset), rays), alpha) if loss == "logistic" else 1.0
+    for rate in rates:
+        robust, stretch = robust_score(gains * products(hyperplane(normal, offset), rays), alpha, norms)
+        pull = (loss_slope(loss, robust, bound) * pulls * stretch) @ rays
+        along = (pull[..., :-1] * normal).sum(-1, keepdim=True)
+        # Minus the gradient, in the frame of the hyperplane's point nearest the origin.
+        turn = (pull[..., :-1] - along * normal) / spread
+        shift = offset.sinh() * along - offset.cosh() * pull[..., -1:]
+        step = rate / length(torch.cat([turn, shift], -1)) if target is None else rate * target / spread
+        normal = normal + step * turn / offset.cosh()
+        normal, offset = normal / length(normal), (offset + step * spread * shift).clamp(-12, 12)
+    return hyperplane(normal, offset)

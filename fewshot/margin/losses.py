@@ -1,0 +1,50 @@
+"""Margin losses of `z = y<w,x>`, which is sinh of a point's margin on the unit hyperboloid."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from fewshot.errors import InputError
+
+LOSSES = ("hinge", "square", "logistic")
+
+
+def hinge_loss(z: Tensor) -> Tensor:
+    """Equation C.2."""
+    return (math.asinh(1) - z.asinh()).relu()
+
+
+def square_loss(z: Tensor) -> Tensor:
+    """Equation C.3."""
+    return hinge_loss(z).square() / 2
+
+
+def logistic_loss(z: Tensor, bound: Tensor | float | None = None) -> Tensor:
+    """Equation C.8. `bound` is the paper's R, by default the largest `|z|` along the last axis."""
+    return softplus(-(z / (2 * (estimate_bound(z) if bound is None else bound))).asinh())
+
+
+def estimate_bound(z: Tensor, alpha: Tensor | float = 0.0) -> Tensor:
+    """The largest `|z|` along the last axis, over the points and all within `alpha` of them."""
+    return (z.detach().abs().amax(-1, keepdim=True).asinh() + alpha).sinh().clamp_min(1e-6)
+
+
+def check_loss(loss: str, name: str = "loss") -> None:
+    if loss not in LOSSES:
+        raise InputError(f"{name} must be hinge, square or logistic, not {loss!r}. Try {name}=hinge.")
+
+
+def loss_value(loss: str, z: Tensor, bound: Tensor | float) -> Tensor:
+    if loss == "logistic":
+        return logistic_loss(z, bound)
+    return hinge_loss(z) if loss == "hinge" else square_loss(z)
+
+
+def loss_slope(loss: str, z: Tensor, bound: Tensor | float) -> Tensor:
+    """Minus the derivative in `z`. Written out, so that a fit runs under `inference_mode` and can be differentiated."""
+    if loss == "logistic":
+        z = z / (2 * bound)
+        return torch.sigmoid(-z.asinh()) * (1 + z * z).rsqrt() / (2 * bound)
+    return (1 + z * z).rsqrt() * (z < 1 if loss == "hinge" else hinge_loss(z))
