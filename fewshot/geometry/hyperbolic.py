@@ -75,5 +75,4 @@ def join(direction: Tensor, rho: Tensor) -> Points:
 
 def split(points: Points) -> tuple[Tensor, Tensor]:
     """Directions `(..., dim)` and `rho` `(..., 1)`."""
-    direction, rho = points.split([points.shape[-1] - 1, 1], -1)
-    return direction, rho
+    return points[..., :-1], points[..., -1:]
