@@ -2,7 +2,7 @@
 
 Every image has its own order of adjustments. But brightness, contrast and saturation are all one blend,
 `a * image + b * grey + c * mean(grey)`, so the batch runs a few blends, the hue, and a few more blends, and an
-image that has nothing to do in a blend gets the weights (1, 0, 0).
+image that has nothing to do in a blend gets the weights `NO_BLEND`.
 """
 
 import numpy as np
@@ -11,18 +11,19 @@ from torch import Tensor
 
 from fewshot.data.augmentation import CONTRAST, HUE, LUMA, SATURATION, Parameters
 
+NO_BLEND = (1, 0, 0)
+
 
 def plan(parameters: Parameters) -> dict[str, Tensor]:
     """What `jitter_and_flip` needs, as tensors that travel with the batch."""
-    order, count = parameters.order, len(parameters.order)
+    order = parameters.order
     factors = np.take_along_axis(parameters.factors, order, 1)
     weights = np.stack([factors, (1 - factors) * (order == SATURATION), (1 - factors) * (order == CONTRAST)], -1)
     tensors = {"flips": torch.from_numpy(parameters.flips)}
     if (order == HUE).any():
-        after_hue = (np.cumsum(order == HUE, 1) > 0)[..., None]
-        blends = np.stack([np.where(after_hue, (1, 0, 0), weights), np.where(after_hue, weights, (1, 0, 0))], 1)
-        weights = blends.transpose(0, 2, 1, 3)[order != HUE].reshape(count, order.shape[1] - 1, 2, 3)
-        weights = np.concatenate([weights[:, :, 0], weights[:, :, 1]], 1)
+        weights = weights[order != HUE].reshape(len(order), order.shape[1] - 1, 3)
+        early = (np.arange(weights.shape[1]) < (order == HUE).argmax(1)[:, None])[..., None]
+        weights = np.concatenate([np.where(early, weights, NO_BLEND), np.where(early, NO_BLEND, weights)], 1)
         tensors["turns"] = torch.from_numpy(parameters.factors[:, HUE].astype(np.float32))
     return tensors | {"blends": torch.from_numpy(weights.astype(np.float32))}
 

@@ -42,6 +42,7 @@ class TrainingBatches(Dataset[dict[str, Tensor]]):
     def __getitem__(self, key: tuple[int, int]) -> dict[str, Tensor]:
         epoch, index = key
         positions = self.sampler.draw(self.seed, epoch, index, self.batches_per_epoch)
+        self.originals.prefetch(positions)
         shapes = self.originals.shapes[positions]
         canvases = shapes.max(1, keepdims=True).repeat(2, 1) if self.preprocessing.fit == "pad" else shapes
         drawn = self.augmentation.draw(sampling_random.key(self.seed, "augmentation", epoch, index), canvases)

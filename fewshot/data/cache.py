@@ -106,7 +106,7 @@ def _locked(path: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=2)
     except Timeout:
-        with tqdm(desc="Waiting for another process to cache the images", bar_format="{desc}", **_BAR):
+        with tqdm(desc="Waiting for another process to cache the images", bar_format="{desc}", leave=False):
             lock.acquire()
     try:
         yield
@@ -114,14 +114,11 @@ def _locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-_BAR: dict = {"leave": False, "disable": None}  # shown on a terminal only
-
-
 def _remove_abandoned(folder: Path) -> None:
     """A builder holds its lock for as long as it lives, so a partial file whose lock is free is a dead one's."""
     with contextlib.suppress(OSError):
         for partial in folder.glob("*.partial"):
-            with contextlib.suppress(OSError), FileLock(partial.with_suffix(".lock"), timeout=0):  # Timeout is one
+            with contextlib.suppress(OSError), FileLock(partial.with_suffix(".lock"), timeout=0):  # Timeout too
                 partial.unlink()
 
 
@@ -131,7 +128,7 @@ def _decode_all(split: Split, decode: Callable[[int], Pixels]) -> Generator[Pixe
     count, threads = len(split.images), min(cores, 8)
     with (
         ThreadPoolExecutor(threads) as pool,
-        tqdm(desc=f"Caching {split.name}", total=count, unit="img", **_BAR) as bar,
+        tqdm(desc=f"Caching {split.name}", total=count, unit=" images", delay=1, mininterval=0.5) as bar,
     ):
         ahead: deque[Future[Pixels]] = deque()
         for position in range(count):

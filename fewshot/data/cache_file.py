@@ -62,7 +62,8 @@ class ImageFile:
         try:
             with path.open("rb") as file:
                 modified = os.fstat(file.fileno()).st_mtime
-                self._bytes = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+                self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            self._bytes = np.frombuffer(self._map, np.uint8)
             self._words = self._bytes.view(WORD)
             count, stamp, checksum = self._words[-3:].tolist()
         except (OSError, ValueError) as error:
@@ -94,6 +95,14 @@ class ImageFile:
             return self._decode(position)
         start, height, width, _ = self._table[position].tolist()
         return self._bytes[start : start + height * width * 3].reshape(height, width, 3)
+
+    def prefetch(self, positions: NDArray[np.int64]) -> None:
+        """Ask the disk for these images all at once, rather than one page fault after another."""
+        if hasattr(mmap, "MADV_WILLNEED"):
+            with contextlib.suppress(OSError):  # only advice, which some file systems refuse
+                for start, height, width, _ in self._table[positions].tolist():
+                    into_page = start % mmap.PAGESIZE
+                    self._map.madvise(mmap.MADV_WILLNEED, start - into_page, into_page + height * width * 3)
 
     def _is_intact(self, position: int) -> bool:
         if not self._checked[position]:

@@ -1,0 +1,180 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageOps
+from torch.utils.data import DataLoader
+from torchvision.transforms import functional
+
+from benchmarks import input as benchmark
+from fewshot.data import Cub, FileImages, Split, augmentation_cpu
+from fewshot.data.augmentation import HUE, Augmentation
+from fewshot.data.batches import TrainingBatches
+from fewshot.data.cache import cached_originals
+from fewshot.data.preprocessing import Preprocessing
+from fewshot.data.sampling import Episodes, EpisodeSampler, ShuffledSampler
+from fewshot.data.sampling_random import key
+
+THEIRS = (functional.adjust_brightness, functional.adjust_contrast, functional.adjust_saturation, functional.adjust_hue)
+JITTERS = {
+    "hue": Augmentation(brightness=0.4, contrast=0.4, hue=0.4),
+    "saturation": Augmentation(brightness=0.4, contrast=0.4, saturation=0.4),
+    "all": Augmentation(brightness=0.4, contrast=0.4, saturation=0.4, hue=0.5),
+    "hue only": Augmentation(hue=0.2),
+    "none": Augmentation((1, 1), (1, 1), flip=0),
+}
+LEVEL = 1 / 255 / 0.224  # of a normalised image
+
+
+def split_of(images, folder):
+    paths = [folder / f"{number}.bmp" for number in range(len(images))]
+    for image, path in zip(images, paths, strict=True):
+        image.save(path)
+    return Split("train", tuple("abcd"), tuple(number % 4 for number in range(len(images))), FileImages(paths))
+
+
+@pytest.fixture(scope="module")
+def split(tmp_path_factory):
+    generator = np.random.default_rng(0)
+    shapes = generator.integers(20, 200, (32, 2))
+    images = [Image.fromarray(generator.integers(0, 256, (*shape, 3), np.uint8)) for shape in shapes]
+    return split_of(images, tmp_path_factory.mktemp("images"))
+
+
+def make(split, folder, jitter="hue", fit="pad", seed=0, on_device=False, sampler=None):
+    sampler = sampler or EpisodeSampler(split.labels, Episodes(4, 1, 5, 3))
+    originals, preprocessing = cached_originals(split, folder, None), Preprocessing(fit=fit)
+    return TrainingBatches(originals, split.labels, sampler, JITTERS[jitter], preprocessing, seed, 3, on_device)
+
+
+def errors_against_torchvision(split, batches, convert):
+    """In levels, given the same parameters. Pillow pads and resizes; the colours are adjusted after `convert`."""
+    positions = batches.sampler.draw(0, 2, 1, 3)
+    images = [split.images.read(position) for position in positions]
+    if batches.preprocessing.fit == "pad":
+        images = [ImageOps.pad(image, (max(image.size),) * 2) for image in images]
+    drawn = batches.augmentation.draw(key(0, "augmentation", 2, 1), np.array([image.size[::-1] for image in images]))
+    expected = []
+    for row, image in enumerate(images):
+        image = convert(functional.resized_crop(image, *drawn.windows[row].tolist(), [84, 84]))
+        for adjustment in drawn.order[row]:
+            image = THEIRS[adjustment](image, drawn.factors[row, adjustment])
+        image = functional.hflip(image) if drawn.flips[row] else image
+        expected.append(image if torch.is_tensor(image) else functional.to_tensor(image))
+    batch = batches[2, 1]
+    assert batch["labels"].tolist() == [split.labels[position] for position in positions]
+    result = batches.finish(batch)
+    assert result.dtype == torch.float32
+    assert result.is_contiguous(memory_format=torch.channels_last)
+    mean, std = torch.tensor([batches.preprocessing.mean, batches.preprocessing.std])[..., None, None]
+    return 255 * (result * std + mean - torch.stack(expected)).abs()
+
+
+def assert_the_usual_pipeline(split, batches):
+    errors = errors_against_torchvision(split, batches, functional.to_tensor)
+    assert errors.max() < 4.1  # a level from the resize, magnified by up to 1.4 x 1.4 x 1.8, then rounded
+    assert errors.mean() < 0.3  # rounding alone gives 0.25
+    errors = errors_against_torchvision(split, batches, lambda image: image)
+    assert errors.mean() < 2  # Pillow rounds down after each of three adjustments
+
+
+@pytest.mark.parametrize("fit", ["pad", "crop"])
+@pytest.mark.parametrize("jitter", ["none", "saturation", "hue"])
+def test_a_batch_is_the_usual_pipelines(split, tmp_path, fit, jitter):
+    assert_the_usual_pipeline(split, make(split, tmp_path, jitter, fit))
+
+
+@pytest.mark.filterwarnings("ignore:This copy of")
+def test_real_birds_match_too(cub_sample, tmp_path):
+    birds = Cub(cub_sample).index(tmp_path).splits["train"]
+    for jitter in ["saturation", "hue"]:
+        assert_the_usual_pipeline(birds, make(birds, tmp_path, jitter))
+
+
+@pytest.mark.parametrize("jitter", JITTERS)
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
+def test_the_device_path_agrees_with_the_cpu_path(split, tmp_path, jitter, device):
+    here, there = (make(split, tmp_path, jitter, on_device=on_device) for on_device in (False, True))
+    batch = {name: tensor.to(device) for name, tensor in there[0, 0].items()}
+    with torch.autocast(device, torch.bfloat16):
+        result = there.finish(batch)
+    assert result.is_contiguous(memory_format=torch.channels_last)
+    errors = (result.cpu() - here.finish(here[0, 0])).abs()
+    assert errors.max() < 1.01 * LEVEL
+    assert (errors > 1e-4).float().mean() < 1e-3
+    assert torch.equal(there.finish(batch), result)  # the batch is left as it was
+
+
+@pytest.mark.parametrize("jitter", JITTERS)
+def test_the_device_path_reads_no_value(split, tmp_path, jitter):
+    """Meta tensors have no values to synchronise on, and do not mix with tensors left on the CPU."""
+    batches = make(split, tmp_path, jitter, on_device=True)
+    batch = batches[0, 0]
+    assert torch.float64 not in {tensor.dtype for tensor in batch.values()}  # Apple's GPUs have none
+    assert ("turns" in batch) == (HUE in batches.augmentation.draw(key(0), np.ones((1, 2), int)).order)
+    result = batches.finish({name: tensor.to("meta") for name, tensor in batch.items()})
+    assert (result.device.type, result.shape) == ("meta", (24, 3, 84, 84))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_never_waits(split, tmp_path):
+    batches = make(split, tmp_path, "all", on_device=True)
+    batch = {name: tensor.cuda() for name, tensor in batches[0, 0].items()}
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert batches.finish(batch).is_cuda
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_a_batch_depends_on_its_key_and_nothing_else(split, tmp_path):
+    class Same:
+        def draw(self, *_):
+            return np.zeros(4, np.int64)
+
+    def images(seed, *key):
+        return make(split, tmp_path, seed=seed, sampler=Same())[key]["images"]
+
+    state = torch.get_rng_state()
+    drawn = torch.cat([images(0, 0, 0), images(1, 0, 0), images(0, 1, 0), images(0, 0, 1)])
+    assert torch.equal(state, torch.get_rng_state())
+    assert len(drawn.unique(dim=0)) == 16
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads + 1)
+    try:
+        assert torch.equal(images(0, 0, 0), drawn[:4])
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_a_spawned_worker_makes_the_same_batches(split, tmp_path):
+    batches = make(split, tmp_path, sampler=ShuffledSampler(split.labels, 12))
+    keys = [(1, 2), (0, 0), (5, 1)]
+    loader = DataLoader(batches, batch_size=None, sampler=keys, num_workers=1, multiprocessing_context="spawn")
+    for position, batch in zip(keys, loader, strict=True):
+        torch.testing.assert_close(batch, batches[position], rtol=0, atol=0)
+
+
+def test_a_crop_sees_the_originals_detail(tmp_path):
+    stripes = np.zeros((1680, 1680, 3), np.uint8)
+    stripes[:, ::2] = 255
+    split = split_of([Image.fromarray(stripes)], tmp_path)
+    batches = make(split, tmp_path, sampler=ShuffledSampler(split.labels, 1))
+    batches.augmentation = Augmentation(scale=(0.0025, 0.0025), ratio=(1, 1))  # 84 pixels a side
+    assert (batches[0, 0]["images"].int().diff(dim=2).abs() == 255).all()
+
+
+def test_a_panorama_is_never_padded_whole(tmp_path, monkeypatch):
+    sizes, resize = [], augmentation_cpu._resize
+    monkeypatch.setattr(augmentation_cpu, "_resize", lambda image, *to: sizes.append(image.size) or resize(image, *to))
+    split = split_of([Image.new("RGB", (20_000, 200), "white")], tmp_path)
+    images = make(split, tmp_path, "none", sampler=ShuffledSampler(split.labels, 1))[0, 0]["images"]
+    assert max(sizes) <= 3 * augmentation_cpu.STRIP_PIXELS
+    assert images.float().mean() == pytest.approx(255 / 100, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:This copy of")
+def test_the_benchmark_runs(cub_sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmark, "EPISODES", Episodes(5, 1, 15, 5))
+    assert benchmark.measure(cub_sample, tmp_path, "paper") > 0
