@@ -45,7 +45,7 @@ def test_class_names_stay_text(tmp_path):
     figure = pictures.embedding_figure(Sphere(1), features(3), LABELS, names)
     assert [text.get_text() for text in figure.legends[0].get_texts()][:3] == [*names[:2], "[U+9CE5]"]
     pictures.plot_embeddings(Sphere(1), features(3), LABELS, names, tmp_path / "new" / "plot.png")
-    assert Image.open(tmp_path / "new" / "plot.png").format == "PNG"
+    assert (tmp_path / "new" / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_radii_are_counted_against_the_clamp():
