@@ -1,0 +1,7 @@
+"""Images to features."""
+
+from fewshot.backbones.base import Backbone
+from fewshot.backbones.conv4 import Conv4
+from fewshot.backbones.conv4_tuned import TunedConv4
+
+__all__ = ["Backbone", "Conv4", "TunedConv4"]

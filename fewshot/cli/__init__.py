@@ -1,0 +1,1 @@
+"""The commands. Only they change anything process-wide."""

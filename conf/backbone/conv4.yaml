@@ -1,0 +1,7 @@
+# Four convolutional blocks. fewshot.backbones.Conv4 is the plain definition, with the same weights and results.
+_target_: fewshot.backbones.TunedConv4
+dim: 128 # filters of the last block
+width: 64 # filters of the others
+pooling: max # max, mean or flatten, over the last 5x5 map
+standardise: false # BatchNorm without affine terms on the feature
+image_size: 84

@@ -1,0 +1,22 @@
+# @package _global_
+# Moreira et al. (2024): CUB, tested at 1-shot 5-way.
+defaults:
+  - /recipe/paper@_global_
+  - override /data: cub
+  - override /augmentation: paper
+  - override /backbone: conv4
+  - override /geometry: poincare
+  - override /objective: episodic
+  - override /optimizer: adam
+  - override /scheduler: step
+
+hyperbolic_k: -0.05 # geometry.k, for whichever hyperbolic geometry is chosen
+backbone:
+  dim: 1024
+episodes:
+  train: {way: 5, shot: 1}
+optimizer:
+  lr: 1.0e-3
+scheduler:
+  gamma: 0.8
+  step_size: 40

@@ -1,0 +1,2 @@
+# The run folder alone.
+_target_: fewshot.training.loggers.Logger

@@ -1,0 +1,4 @@
+# Each step classifies an ordinary batch among all training classes. An epoch is episodes.train.count batches.
+_target_: fewshot.training.objectives.WholeClass
+batch_size: 80
+label_smoothing: 0.0

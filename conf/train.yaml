@@ -1,0 +1,46 @@
+# The defaults are the offline demo. An experiment, or data=folder, brings a recipe of its own.
+defaults:
+  - command
+  - _self_
+  - augmentation: mild
+  - backbone: conv4
+  - geometry: poincare
+  - head: prototype
+  - objective: episodic
+  - optimizer: adam
+  - scheduler: step
+  - logger: wandb
+  - data: glyphs
+  - experiment: null
+
+seed: 0
+
+episodes:
+  train: {way: 5, shot: 1, query: 15, count: 50} # count is episodes, or batches, an epoch
+  val: {way: 5, shot: 1, query: 15, count: 500}
+  test: {way: 5, shot: 1, query: 15, count: 2000}
+  seed: 0 # of the validation and test episodes, which all runs then share
+  adapt: false # true shrinks episodes that the data cannot fill, and says so
+
+trainer: # any argument of Lightning's Trainer
+  max_epochs: 4
+  check_val_every_n_epoch: 2 # the last epoch is always validated
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  precision: null # null is bf16-mixed on CUDA and 32-true elsewhere
+  enable_progress_bar: true
+
+workers: null # loader processes a device; null is none on a CPU and up to 8 beside an accelerator
+compile: false # torch.compile the backbone
+cache_dir: ${oc.env:FEWSHOT_CACHE_DIR,${user_cache:}}
+cache_max_side: null # shrink cached training images to this many pixels; null keeps them whole
+
+resume: null # a run folder to continue
+trust: false # let a resumed run build classes from outside fewshot
+
+hydra:
+  job:
+    name: fewshot-train
+  run:
+    dir: ${run_folder:${new_folder:runs}}

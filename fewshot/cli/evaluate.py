@@ -1,0 +1,96 @@
+"""fewshot-evaluate: score a checkpoint, or a pretrained backbone, on any episodes of any data set."""
+
+import contextlib
+import warnings
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from fewshot.checkpoint import Checkpoint, load_checkpoint
+from fewshot.cli import process
+from fewshot.cli.command import chosen_options, flat_keys, plain, run_command
+from fewshot.cli.inherit import MODEL_KEYS, UNTRAINED_CHOICES, chosen_device, chosen_model, inherit
+from fewshot.cli.job import RESULTS, SETTINGS
+from fewshot.cli.testing import data_summary, fitting_episodes, print_summary, test_model, whole_number
+from fewshot.construction import construct
+from fewshot.data.index import DataIndex, DataSource
+from fewshot.errors import InputError, InputWarning
+from fewshot.evaluation import Evaluation
+from fewshot.files import write_json
+
+STANDARD_EPISODES = {"seed": 0, "adapt": False, "test": {"way": 5, "shot": 1, "query": 15, "count": 10_000}}
+
+
+def main() -> None:
+    run_command("evaluate", evaluate, open_keys=["data.", *MODEL_KEYS])
+
+
+def evaluate(config: DictConfig) -> None:
+    hydra = HydraConfig.get()
+    folder = Path(hydra.runtime.output_dir)
+    if (folder / RESULTS).exists() and hydra.mode == RunMode.MULTIRUN:
+        print(f"Already finished: {folder}")
+        return
+    if (folder / RESULTS).exists() or (folder / SETTINGS).exists():
+        raise InputError(f"{folder} already holds a run. Choose another hydra.run.dir.")
+    process.keep_freed_memory()
+    try:
+        results = _score(plain(config), folder)
+    except InputError:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+        raise
+    write_json(folder / RESULTS, results)
+    print_summary(results, folder)
+
+
+def _score(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    checkpoint = None if given["checkpoint"] is None else load_checkpoint(str(given["checkpoint"]))
+    saved = checkpoint.config if checkpoint else {"episodes": STANDARD_EPISODES}
+    device = chosen_device(given["device"])
+    data = inherit(saved.get("data"), given.get("data"))
+    if "_target_" not in data:
+        raise InputError("Say what to evaluate on, such as data=folder data.root=DIR, or give checkpoint=RUN_DIR.")
+    source: DataSource = construct("data", data, DataSource, trust=given["trust"] or data == given.get("data"))
+    model, sections = chosen_model(checkpoint, given, given["trust"])
+    episodes = _episodes(saved["episodes"], given["episodes"])
+    cache_dir, split = Path(str(given["cache_dir"])).expanduser(), given["split"]
+    index = source.index(cache_dir)
+    shape = fitting_episodes(index, split, episodes, "test")
+    summary = data_summary(index, [split])
+    if checkpoint:
+        summary["notes"] += _check_unseen(checkpoint, index, split, given["allow_training_classes"])
+
+    test = Evaluation(index.splits[split], shape, whole_number("episodes.seed", episodes["seed"]), model, cache_dir)
+    choices = (checkpoint.record["choices"] if checkpoint else UNTRAINED_CHOICES) | chosen_options()
+    config = saved | sections | {"data": data, "episodes": episodes}
+    results = test_model(model.to(device), test, config, choices, folder, progress=True)
+    origin = (
+        {"checkpoint": str(checkpoint.path.absolute()), "trained_on": checkpoint.record["data"]} if checkpoint else {}
+    )
+    return {"format": results["format"], "data": summary} | origin | results
+
+
+def _episodes(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    def changed(section: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in flat_keys(section).items() if value is not None and "." not in key}
+
+    return saved | changed(given) | {"test": saved["test"] | changed(given["test"])}
+
+
+def _check_unseen(checkpoint: Checkpoint, index: DataIndex, split: str, allowed: bool) -> list[str]:
+    """A note for the results, if the model was trained on some of these classes."""
+    seen = sorted(set(checkpoint.record["training_classes"]) & set(index.splits[split].classes))
+    if not seen:
+        return []
+    note = f"The checkpoint was trained on {len(seen)} of the {split} classes, such as {seen[0]!r}"
+    if not allowed:
+        raise InputError(
+            f"{note}, so this is no few-shot test. Use the split that it was trained with, or add "
+            "allow_training_classes=true."
+        )
+    warnings.warn(f"{note}.", InputWarning, stacklevel=2)
+    return [f"{note}."]

@@ -1,0 +1,61 @@
+"""Process-wide settings. The commands make them; importing the library never does."""
+
+import ctypes
+import logging
+import os
+import platform
+import signal
+import sys
+import warnings
+from typing import Any
+
+from tqdm import tqdm
+
+from fewshot.errors import InputWarning
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_PR_SET_PDEATHSIG = 1
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel, and faulting them in again costs nearly half of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def die_with_parent() -> None:
+    """On Linux, have the kernel kill this process when its parent dies, however that happens."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def quieten() -> None:
+    """Print our warnings as one line each, and drop advice from Lightning that does not apply."""
+    warnings.showwarning = _show_warning
+    for advice in [
+        ".*does not have many workers",
+        ".*LeafSpec",
+        ".*Checkpoint directory .* exists and is not empty",
+        ".*but no logger is configured",
+        ".*module.s. in eval mode at the start of training",
+        ".*The `srun` command is available",
+    ]:
+        warnings.filterwarnings("ignore", advice)
+    logging.disable(logging.INFO)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+    if global_rank() == 0 and "FEWSHOT_WARNED" not in os.environ:
+        label = "Warning" if issubclass(category, InputWarning) else category.__name__
+        tqdm.write(f"{label}: {message}", file=sys.stderr)
+
+
+def global_rank() -> int:
+    """This process's rank under torchrun, srun or our own launch of ranks; otherwise 0."""
+    return int(os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or 0)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,68 @@
+"""fewshot-train: work out which job is meant, then run it."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from fewshot.cli.command import chosen_options, plain, run_command
+from fewshot.cli.job import RESULTS, Job
+from fewshot.cli.naming import override_key
+from fewshot.cli.process import global_rank
+
+
+def main() -> None:
+    resuming = any(argument.startswith("resume=") for argument in sys.argv[1:])
+    run_command("train", train, open_keys=[""] if resuming else ["trainer."])
+
+
+def train(config: DictConfig) -> float | None:
+    """Returns the best validation accuracy, which is what a search maximises."""
+    from fewshot.cli.training_run import run  # late, so that --help and launchers do not wait for Lightning
+
+    sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
+    job = _resumed_job(config) if config.resume else _new_job(config, sweeping)
+    if global_rank() > 0:
+        run(job)
+        return None
+    with job.locked():
+        if not config.resume:
+            job.check_folder(may_continue=sweeping or int(os.environ.get("SLURM_RESTART_COUNT", 0)) > 0)
+        if sweeping and not config.resume and (job.folder / RESULTS).exists():
+            print(f"Already finished: {job.folder}")
+        else:
+            run(job)
+        return float(json.loads((job.folder / RESULTS).read_text(encoding="utf-8"))["val"]["accuracy"])
+
+
+def _new_job(config: DictConfig, sweeping: bool) -> Job:
+    hydra = HydraConfig.get()
+    settings = plain(config)
+    for key in ("resume", "trust"):
+        del settings[key]
+    _anchor_paths(settings)
+    folder = Path(hydra.runtime.output_dir)
+    return Job(folder, settings, chosen_options(), group=folder.parent.name if sweeping else None)
+
+
+def _resumed_job(config: DictConfig) -> Job:
+    folder = Path(str(config.resume)).expanduser().absolute()
+    job = Job.load(folder.parent.parent if folder.suffix == ".ckpt" else folder, config.trust)
+    hydra = HydraConfig.get()
+    for key in map(override_key, hydra.overrides.task):
+        if key not in ("resume", "trust"):
+            value = OmegaConf.select(config, key)
+            job.change(key, OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value)
+    _anchor_paths(job.config)
+    return job
+
+
+def _anchor_paths(settings: dict) -> None:
+    """So that the run resumes and evaluates from any working directory."""
+    for section, key in [(settings, "cache_dir"), (settings["data"], "root")]:
+        if section.get(key) is not None:
+            section[key] = str(Path(str(section[key])).expanduser().absolute())
