@@ -1,6 +1,12 @@
+import importlib
+import json
+import multiprocessing
 import os
 import subprocess
+import sys
+import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -25,3 +31,90 @@ def cub_sample(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
     subprocess.run(["bash", shared / "data" / "unpack", folder, "cub_sample"], check=True)
     return folder / "cub_sample"
+
+
+class Commands:
+    """Runs the commands in forked processes, which are as separate as new ones and need not import torch again."""
+
+    TINY = (
+        "backbone.image_size=16",
+        "backbone.width=8",
+        "backbone.dim=8",
+        "episodes.train.count=3",
+        "episodes.val.count=10",
+        "episodes.test.count=11",
+        "trainer.max_epochs=2",
+        "trainer.check_val_every_n_epoch=1",
+        "logger=csv",
+    )
+
+    def __init__(self, folder):
+        self.folder, self.started = folder, 0
+        for module in ("fewshot.cli.training_run", "fewshot.reporting.pictures", "torch._dynamo"):
+            importlib.import_module(module)
+
+    def start(self, name, *arguments, before=None):
+        """The process of fewshot-<name>. `before` runs in it first."""
+        self.started += 1
+        logs = [self.folder / f"{self.started}.{stream}" for stream in ("out", "err")]
+
+        def child():
+            os.chdir(self.folder)
+            for descriptor, log in enumerate(logs, 1):
+                os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), descriptor)
+            sys.stdout, sys.stderr = os.fdopen(1, "w", 1), os.fdopen(2, "w", 1)
+            sys.argv = [f"fewshot-{name}", *map(str, arguments)]
+            warnings.resetwarnings()
+            for hidden_by_default in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
+                warnings.simplefilter("ignore", hidden_by_default)
+            if before:
+                before()
+            importlib.import_module(f"fewshot.cli.{name}").main()
+
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.logs = logs
+        process.start()
+        return process
+
+    def run(self, name, *arguments, before=None, check=True):
+        process = self.start(name, *arguments, before=before)
+        process.join(300)
+        process.kill()
+        out, err = (log.read_text() for log in process.logs)
+        assert not check or process.exitcode == 0, err
+        return SimpleNamespace(code=process.exitcode, out=out, err=err)
+
+    def train(self, folder, *overrides, **options):
+        """A run of a second or so, in `folder`."""
+        return self.run("train", *self.TINY, *overrides, f"hydra.run.dir={folder}", **options)
+
+    def refuses(self, name, *arguments):
+        """The message of a command that must fail without a traceback."""
+        result = self.run(name, *arguments, check=False)
+        assert result.code == 1, result.err
+        assert "Traceback" not in result.err, result.err
+        return result.err[result.err.index("Error: ") :]
+
+    @staticmethod
+    def results(folder):
+        return json.loads((folder / "results.json").read_text())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_dir(tmp_path_factory):
+    """One image cache for all of the suite's workers, and never the user's own."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["FEWSHOT_CACHE_DIR"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+
+
+@pytest.fixture
+def commands(tmp_path_factory):
+    return Commands(tmp_path_factory.mktemp("commands"))
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """The folder of a finished run on glyphs. Do not change it."""
+    folder = tmp_path_factory.mktemp("tiny")
+    Commands(folder).train(folder / "run")
+    return folder / "run"
