@@ -71,7 +71,7 @@ def errors_against_torchvision(split, batches, convert):
 
 def assert_the_usual_pipeline(split, batches):
     errors = errors_against_torchvision(split, batches, functional.to_tensor)
-    assert errors.max() < 4.1  # a level from the resize, magnified by up to 1.4 x 1.4 x 1.8, then rounded
+    assert errors.max() < 6.4  # a level from the resize, times up to 1.4 x 1.4 x 3 (hue mixes channels), rounded
     assert errors.mean() < 0.3  # rounding alone gives 0.25
     errors = errors_against_torchvision(split, batches, lambda image: image)
     assert errors.mean() < 2  # Pillow rounds down after each of three adjustments
