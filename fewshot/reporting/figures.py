@@ -1,5 +1,6 @@
 """What all plots share. Figures are made without pyplot, so nothing global is touched and no display is needed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from matplotlib import colormaps
@@ -11,14 +12,20 @@ from fewshot.files import atomic_path
 
 COLOURS = [colormaps["tab10"](index) for index in range(10)]
 FONTS = ["DejaVu Sans", "STIXGeneral"]  # both ship with matplotlib
-LONGEST_LABEL = 48
+LONGEST_LABEL = 64
 
 
-def add_legend(figure: Figure, handles: list[Artist], labels: list[str], columns: int) -> None:
+def add_legend(figure: Figure, handles: list[Artist], labels: list[str]) -> None:
     """A legend under the plots whose labels are shown as they are, whatever `$`, `_` or script they hold."""
+    labels = [drawable(label) for label in labels]
+    columns = legend_columns(labels)
     legend = figure.legend(handles, ["-"] * len(labels), loc="outside lower center", ncols=columns, frameon=False)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=drawable(label), parse_math=False, usetex=False, fontfamily=FONTS, fontsize=9)
+        text.set(text=label, parse_math=False, usetex=False, fontfamily=FONTS, fontsize=9)
+
+
+def legend_columns(labels: Iterable[str]) -> int:
+    return 3 if max(map(len, labels), default=0) < 40 else 2
 
 
 def drawable(label: str) -> str:

@@ -63,7 +63,7 @@ def embedding_figure(geometry: Geometry, features: Tensor, labels: Tensor, class
     for position, (title, plane, circles) in enumerate(views, 1):
         axes = figure.add_subplot(1, len(views), position)
         handles: list[Artist] = [
-            axes.scatter(*rows.T.numpy(), s=14, color=colour, alpha=0.7, linewidths=0)
+            axes.scatter(rows[:, 0].numpy(), rows[:, 1].numpy(), s=14, color=colour, alpha=0.7, linewidths=0)
             for rows, colour in zip(plane.split([len(rows) for rows in members]), COLOURS, strict=False)
         ]
         for radius, style in circles:
@@ -72,7 +72,7 @@ def embedding_figure(geometry: Geometry, features: Tensor, labels: Tensor, class
         axes.set_aspect("equal", adjustable="datalim")
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(f"{name}, dimension {features.shape[-1]}: {len(shown)} of {len(present)} classes")
-    add_legend(figure, handles, [str(classes[label]) for label in shown], columns=3)
+    add_legend(figure, handles, [str(classes[label]) for label in shown])
     return figure
 
 

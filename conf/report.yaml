@@ -1,0 +1,8 @@
+# fewshot-report: tables and plots from a folder of runs. See docs/reports.md.
+defaults:
+  - command
+  - _self_
+
+runs: null # a folder with runs at any depth
+output: null # the folder to write into; null is RUNS/report
+baseline: null # the row that the others are compared with, such as euclidean_fixed; null is the first

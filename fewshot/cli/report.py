@@ -1,0 +1,30 @@
+"""`fewshot-report runs=DIR`: tables and plots from a folder of runs."""
+
+import sys
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from fewshot.cli.command import run_command
+from fewshot.errors import InputError
+
+
+def report(config: DictConfig) -> None:
+    from fewshot.reporting.report import write_report  # after --help, which needs no matplotlib
+
+    if config.runs is None:
+        raise InputError("Say where the runs are: fewshot-report runs=DIR.")
+    folder = Path(str(config.runs)).expanduser()
+    output = folder / "report" if config.output is None else Path(str(config.output)).expanduser()
+    text = write_report(folder, output, "" if config.baseline is None else str(config.baseline))
+    text += f"\nWrote {output / 'report.html'}, with Markdown, LaTeX and CSV beside it."
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, errors="replace").decode(encoding))
+
+
+def main() -> None:
+    run_command("report", report)
+
+
+if __name__ == "__main__":
+    main()

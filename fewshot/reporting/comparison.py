@@ -1,0 +1,119 @@
+"""Sort runs into comparisons: one for each task, with a cell for each combination of the settings that vary."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TypeVar
+
+from fewshot.errors import InputError
+from fewshot.reporting.intervals import interval
+from fewshot.reporting.runs import Run, Task
+from fewshot.reporting.settings import varying_keys
+
+ABSENT = "–"
+GEOMETRIES = ("euclidean", "euclidean_fixed", "sphere", "poincare", "poincare_fixed", "lorentz")
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Runs that differ only in their seed, in the order of the seeds."""
+
+    row: tuple[str, ...]
+    dim: int
+    runs: tuple[Run, ...]
+
+    @property
+    def accuracy(self) -> float:
+        return fmean(run.accuracy for run in self.runs)
+
+    @property
+    def ci95(self) -> float:
+        """Over seeds; with one seed, over its test episodes."""
+        over_seeds = interval([run.accuracy for run in self.runs])
+        return self.runs[0].ci95 if over_seeds is None else over_seeds
+
+    def measure(self, name: str) -> float | None:
+        values = [run.measures[name] for run in self.runs if name in run.measures]
+        return fmean(values) if values else None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    task: Task
+    title: str
+    keys: tuple[str, ...]  # what the values of a cell's row are values of
+    cells: tuple[Cell, ...]
+
+    def overrides(self, cell: Cell) -> list[str]:
+        return [f"{key}={value}" for key, value in zip(self.keys, cell.row, strict=True) if value != ABSENT]
+
+    def label(self, cell: Cell, without: str = "") -> str:
+        words = [word for word in self.overrides(cell) if not word.startswith(f"{without}=")]
+        return " ".join(word.removeprefix("geometry=") for word in words)
+
+    def matches(self, cell: Cell, baseline: str) -> bool:
+        """Whether each word of `baseline` is one of the cell's values, or `key=value`."""
+        return set(baseline.split()) <= {*cell.row, *self.overrides(cell)}
+
+    def pairs(self, baseline: str = "") -> Iterator[tuple[Cell, Cell]]:
+        """Each cell with the baseline of its dimension, or with the smallest dimension if nothing else varies."""
+        one_row = len({cell.row for cell in self.cells}) == 1
+        for _, cells in sorted(group(self.cells, lambda cell: 0 if one_row else cell.dim).items()):
+            reference = next((cell for cell in cells if self.matches(cell, baseline)), cells[0])
+            yield from ((cell, reference) for cell in cells if cell is not reference)
+
+
+def compare(runs: Sequence[Run]) -> tuple[list[Comparison], list[str]]:
+    """The comparisons, and a line for each run that only repeats another."""
+    tasks = _by_task(runs)
+    comparisons, repeats = [], []
+    for task, members in sorted(tasks.items()):
+        keys = varying_keys([run.settings for run in members])
+        cells: dict[tuple[tuple[str, ...], int], dict[int, Run]] = {}
+        for run in sorted(members, key=lambda run: ("val_accuracy" not in run.measures, -run.finished, run.name)):
+            row = tuple(run.settings.get(key, ABSENT) for key in keys)
+            kept = cells.setdefault((row, run.dim), {}).setdefault(run.seed, run)
+            if kept is not run:
+                repeats.append(f"{run.name} ({run.accuracy:.2%}): the same settings and seed as {kept.name}")
+        title = f"{task.data}, {task.split} classes: {task.way}-way {task.shot}-shot, {task.query} queries"
+        if len({other.fingerprint for other in tasks if other[:-1] == task[:-1]}) > 1:
+            title += f" (copy {task.fingerprint[:8]})"
+        found = [Cell(row, dim, tuple(seeds[seed] for seed in sorted(seeds))) for (row, dim), seeds in cells.items()]
+        found.sort(key=lambda cell: ([_natural(value) for value in cell.row], cell.dim))
+        comparisons.append(Comparison(task, title, keys, tuple(found)))
+    return comparisons, repeats
+
+
+def _by_task(runs: Sequence[Run]) -> dict[Task, list[Run]]:
+    """An evaluation's data fingerprint covers one split and a training run's all three: equal episodes join them."""
+    tasks = {run.task: run.task for run in runs}
+    for twins in group(runs, lambda run: (run.task[:-1], run.episodes_fingerprint)).values():
+        joined = {tasks[run.task] for run in twins}
+        tasks = {own: min(joined) if task in joined else task for own, task in tasks.items()}
+    return group(runs, lambda run: tasks[run.task])
+
+
+def check_baseline(comparisons: Sequence[Comparison], baseline: str) -> None:
+    if not any(comparison.matches(cell, baseline) for comparison in comparisons for cell in comparison.cells):
+        example = " ".join(comparisons[0].overrides(comparisons[0].cells[-1]))
+        raise InputError(f"No row matches the baseline {baseline!r}. Name one, such as \"baseline='{example}'\".")
+
+
+def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def _natural(value: str) -> tuple[int, float, str]:
+    """Defaults first, so that they are the baseline; then numbers by value; then words."""
+    defaults = (ABSENT, "null", "prototype", *GEOMETRIES)
+    if value in defaults:
+        return 0, defaults.index(value), ""
+    try:
+        return 1, float(value), ""
+    except ValueError:
+        return 2, 0, value

@@ -1,0 +1,44 @@
+"""Means and differences with 95% intervals. An interval is None where one value cannot give one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fewshot.reporting.runs import Run
+
+
+class Difference(NamedTuple):
+    mean: float
+    over_episodes: float | None  # None unless every run met the same episodes
+    over_seeds: float | None
+
+
+def interval(values: Sequence[float] | np.ndarray) -> float | None:
+    """Half the width of Student's interval for the mean."""
+    count = len(values)
+    return float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(count)) if count > 1 else None
+
+
+def difference(runs: Sequence[Run], baseline: Sequence[Run]) -> Difference:
+    """How much better `runs` are than `baseline`. Each holds one run a seed, in the order of the seeds."""
+    ours, theirs = (np.array([run.accuracy for run in side]) for side in (runs, baseline))
+    over_episodes = None
+    if len({(run.episodes_fingerprint, len(run.per_episode)) for run in (*runs, *baseline)}) == 1:
+        first, second = (np.mean([run.per_episode for run in side], 0) for side in (runs, baseline))
+        over_episodes = interval(first - second)
+    same_seeds = [run.seed for run in runs] == [run.seed for run in baseline]
+    over_seeds = interval(ours - theirs) if same_seeds else _welch_interval(ours, theirs)
+    return Difference(float(ours.mean() - theirs.mean()), over_episodes, over_seeds)
+
+
+def _welch_interval(*samples: np.ndarray) -> float | None:
+    counts = np.array([len(sample) for sample in samples])
+    if counts.min() < 2:
+        return None
+    variances = np.array([sample.var(ddof=1) for sample in samples]) / counts
+    if not variances.any():
+        return 0.0
+    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    return float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))

@@ -1,0 +1,157 @@
+import os
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fewshot.reporting.comparison import compare
+from fewshot.reporting.intervals import difference
+from fewshot.reporting.runs import find_runs, read_curves
+
+
+@pytest.fixture
+def compared(tmp_path):
+    return lambda: compare(find_runs(tmp_path)[0])[0]
+
+
+def evaluation(run, weights="best.ckpt"):
+    return {
+        "checkpoint": str(run / "checkpoints" / weights),
+        "trained_on": {"name": "cub", "fingerprint": "data-one"},
+        "data.fingerprint": "test-split-alone",
+        "training": None,
+        "val": None,
+    }
+
+
+def test_seeds_are_pooled_whatever_machine_ran_them(write_run, compared):
+    elsewhere = {"logger.name": "x", "cache_dir": "/c", "data.root": "/d", "workers": 8, "trainer.accelerator": "gpu"}
+    write_run("a", seed=0, scores=[0.5])
+    write_run("deep/er/b", seed=1, scores=[0.6], changes={f"config.{key}": value for key, value in elsewhere.items()})
+    write_run("c", seed=2, scores=[0.9], changes={"config.head.scale": 1})
+    (comparison,) = compared()
+    (cell,) = comparison.cells
+    expected = stats.ttest_1samp([0.5, 0.6, 0.9], 0).confidence_interval()
+    assert (cell.accuracy - cell.ci95, cell.accuracy + cell.ci95) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("changes", "keys"),
+    [
+        ({}, []),
+        ({"config.geometry.k": -1}, ["geometry.k"]),
+        ({"config.optimizer.lr": 0.1, "config.scheduler.max_lr": 0.1}, ["optimizer.lr"]),
+        ({"choices.head": "large_margin", "config.head.loss": "hinge"}, ["head"]),
+        ({"choices.experiment": "fast", "choices.optimizer": "sgd", "config.optimizer.lr": 0.1}, ["experiment"]),
+        ({"config.head.scale": 0.1, "config.optimizer.lr": 0.1}, ["head.scale", "optimizer.lr"]),
+        ({"training.ranks": 2}, ["ranks"]),
+        ({"data.fingerprint": "other-training-images"}, ["trained_on"]),
+    ],
+)
+def test_only_what_really_varies_is_listed(write_run, compared, changes, keys):
+    for geometry in ("euclidean", "sphere", "poincare"):
+        write_run(geometry, geometry)
+    write_run("changed", seed=1, changes=changes)
+    (comparison,) = compared()
+    assert comparison.keys == ("geometry", *keys)
+    assert len(comparison.cells) == 3 + bool(keys)
+
+
+def test_a_setting_that_changes_along_with_another_group_is_listed(write_run, compared):
+    write_run("a", "euclidean")
+    write_run("b", "poincare", changes={"config.optimizer.lr": 0.1})
+    assert compared()[0].keys == ("geometry", "optimizer.lr")
+
+
+@pytest.mark.parametrize("key", ["test.way", "test.shot", "test.query", "test.split", "data.name", "data.fingerprint"])
+def test_other_data_or_episode_shapes_are_never_pooled(write_run, compared, key):
+    write_run("a")
+    write_run("b", seed=1, changes={key: "7", "test.episodes_fingerprint": "other"})
+    assert len({comparison.title for comparison in compared()}) == 2
+
+
+def test_evaluations_join_their_runs_and_remember_how_they_were_trained(write_run, compared):
+    plain, margin = write_run("plain"), write_run("margin", changes={"choices.head": "large_margin"})
+    write_run("plain/again", changes=evaluation(plain))
+    write_run("swapped", changes=evaluation(margin))
+    write_run("last", changes=evaluation(plain, "last.ckpt"))
+    (comparison,) = compared()
+    assert comparison.keys == ("geometry", "head", "trained_head", "weights")
+    assert [[run.name for run in cell.runs] for cell in comparison.cells] == [
+        ["plain"],
+        ["last"],
+        ["swapped"],
+        ["margin"],
+    ]
+
+
+def test_a_repeated_seed_counts_once(write_run, tmp_path):
+    os.utime(write_run("old", scores=[0.1]) / "results.json", (0, 0))
+    write_run("new", scores=[0.2])
+    (comparison,), repeats = compare(find_runs(tmp_path)[0])
+    assert comparison.cells[0].accuracy == 0.2
+    assert repeats == ["old (10.00%): the same settings and seed as new"]
+
+
+@pytest.mark.parametrize(("seeds", "test"), [([0, 1, 2], stats.ttest_rel), ([0, 5], stats.ttest_ind)])
+def test_differences_against_scipy(write_run, compared, seeds, test):
+    def half_width(result):
+        return np.diff(result.confidence_interval()).item() / 2
+
+    random = np.random.default_rng(0)
+    ours, theirs = random.random((len(seeds), 50)), random.random((3, 50))
+    for geometry, numbers, scores in (("poincare", seeds, ours), ("euclidean", range(3), theirs)):
+        for seed, row in zip(numbers, scores, strict=True):
+            write_run(f"{geometry}{seed}", geometry, seed, scores=row)
+    ((cell, baseline),) = compared()[0].pairs()
+    options = {"equal_var": False} if test is stats.ttest_ind else {}
+    over_episodes, over_seeds = (
+        stats.ttest_rel(ours.mean(0), theirs.mean(0)),
+        test(ours.mean(1), theirs.mean(1), **options),
+    )
+    expected = ours.mean() - theirs.mean(), half_width(over_episodes), half_width(over_seeds)
+    assert difference(cell.runs, baseline.runs) == pytest.approx(expected)
+
+
+def test_other_episodes_are_not_paired(write_run, compared):
+    write_run("a", "euclidean")
+    write_run("b", changes={"test.episodes_fingerprint": "other"})
+    ((cell, baseline),) = compared()[0].pairs()
+    assert difference(cell.runs, baseline.runs) == (0, None, None)
+
+
+def test_baselines(write_run, compared):
+    def pairs(baseline=""):
+        return [(cell.runs[0].name, other.runs[0].name) for cell, other in compared()[0].pairs(baseline)]
+
+    write_run("p128")
+    write_run("p16", dim=16)
+    assert pairs() == [("p128", "p16")]
+    write_run("e128", "euclidean")
+    assert pairs() == [("p128", "e128")]
+    assert pairs("poincare") == pairs("geometry=poincare") == [("e128", "p128")]
+
+
+def test_unusable_runs_are_named(write_run, tmp_path):
+    write_run("good")
+    (tmp_path / "good" / "loop").symlink_to(tmp_path)
+    write_run("newer", changes={"format": 2})
+    write_run("keyless", changes={"test": None})
+    write_run("nan", scores=[np.nan])
+    for name, text in {"cut": '{"format": 1, "te', "empty": "", "list": "[]"}.items():
+        (write_run(name) / "results.json").write_text(text)
+    (write_run("unfinished") / "results.json").rename(tmp_path / "unfinished" / "run.yaml")
+    runs, left_out = find_runs(tmp_path)
+    assert [run.name for run in runs] == ["good"]
+    reasons = dict(line.split(": ", 1) for line in left_out)
+    assert "newer fewshot" in reasons.pop("newer")
+    assert "no results.json" in reasons.pop("unfinished")
+    assert list(reasons) == ["cut", "empty", "keyless", "list", "nan"]
+    assert all("damaged" in reason for reason in reasons.values())
+
+
+def test_curves_pass_over_empty_and_broken_cells(tmp_path):
+    (tmp_path / "metrics.csv").write_text("step,train/loss,val/accuracy\n1,2.5,\n2,nan,0.5\n3,1.5,0.6,extra\n4")
+    curves = read_curves(tmp_path)
+    assert curves["train/loss"].tolist() == [[1, 2.5], [3, 1.5]]
+    assert curves["val/accuracy"].tolist() == [[2, 0.5], [3, 0.6]]

@@ -1,0 +1,120 @@
+import csv
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from fewshot.errors import InputError
+from fewshot.reporting.charts import charts
+from fewshot.reporting.comparison import compare
+from fewshot.reporting.report import write_report
+from fewshot.reporting.runs import find_runs
+
+AWKWARD = "=1+1 <b>&|*x*_$5%#~^\\{[\n"
+
+
+@pytest.fixture
+def sweep(write_run, tmp_path):
+    write_run("e0", "euclidean", 0, scores=[0.3, 0.5])
+    write_run("e1", "euclidean", 1, scores=[0.4, 0.5])
+    write_run("p0", "poincare", 0, scores=[0.5, 0.7])
+    write_run("p1", "poincare", 1, scores=[0.6, 0.7])
+    write_run("small", dim=16, scores=[0.2, 0.3])
+    return tmp_path
+
+
+def records(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_every_format_has_the_table(sweep):
+    printed = write_report(sweep, sweep / "out")
+    markdown, latex, page = ((sweep / "out" / f"report.{kind}").read_text("utf-8") for kind in ("md", "tex", "html"))
+    assert "poincare 25.00 ± 1.00† 62.50 ± 31.77" in " ".join(printed.split())
+    assert "128 poincare euclidean +20.00 ± 0.00 ± 0.00" in " ".join(printed.split())
+    assert "| euclidean | – | 42.50 ± 31.77 | | poincare | 25.00 ± 1.00† | **62.50 ± 31.77** |" in " ".join(
+        markdown.split()
+    )
+    assert r"\textbf{62.50 $\pm$ 31.77} \\" in latex
+    assert "<b>62.50 ± 31.77</b>" in page
+    assert {
+        address[:1] if address[0] == "#" else address[:5] for address in re.findall('(?:src|href)="(.*?)"', page)
+    } == {"data:"}
+    summary = records(sweep / "out" / "summary.csv")
+    assert [(row["geometry"], row["dim"], float(row["accuracy"]), row["ci95_over"]) for row in summary] == [
+        ("euclidean", "128", pytest.approx(0.425), "seeds"),
+        ("poincare", "16", 0.25, "episodes"),
+        ("poincare", "128", pytest.approx(0.625), "seeds"),
+    ]
+    assert [row["run"] for row in records(sweep / "out" / "runs.csv")] == ["e0", "e1", "small", "p0", "p1"]
+    assert float(records(sweep / "out" / "differences.csv")[0]["difference"]) == pytest.approx(0.2)
+
+
+def test_charts(sweep, write_run):
+    write_run("curved", scores=[0.8, 0.8], changes={"config.geometry.k": -1})
+    (sweep / "e0" / "metrics.csv").write_text("step,train/loss,train/clamp_share,val/accuracy\n5,2,0,\n10,1,0,0.5\n")
+    (comparison,), _ = compare(find_runs(sweep)[0])
+    dimension, curvature, curves = (figure for _, figure in charts(comparison))
+    assert dimension.axes[0].containers[-1].lines[0].get_xydata().round(6).tolist() == [[16, 25], [128, 62.5]]
+    assert curvature.axes[0].containers[0].lines[0].get_xydata().round(6).tolist() == [[0.05, 62.5], [1, 80]]
+    assert [axes.lines[0].get_xydata().tolist() for axes in curves.axes] == [[[5, 2], [10, 1]], [[10, 50]]]
+
+
+@pytest.fixture
+def awkward(write_run, tmp_path):
+    named = {"data.name": AWKWARD, "data.notes": [AWKWARD]}
+    write_run("=a", changes=named | {"choices.head": AWKWARD})
+    write_run("b", changes=named)
+    write_run("c", changes=named | {"config.geometry.k": -1})
+    write_run("<i>", changes={"format": 2})
+    write_report(tmp_path, tmp_path)
+    return tmp_path
+
+
+def test_names_stay_text(awkward):
+    page, markdown = ((awkward / f"report.{kind}").read_text("utf-8") for kind in ("html", "md"))
+    assert "&lt;b&gt;&amp;" in page
+    assert "<i>" not in page
+    assert "1 <b>" not in page
+    assert r"=1+1 \<b\>\&\|\*x\*\_\$5%" in markdown
+    row = records(awkward / "runs.csv")[-1]
+    assert (row["run"], row["head"], row["test_data"], row["geometry.k"]) == ("'=a", *[f"'{AWKWARD}"] * 2, "-0.05")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles(awkward):
+    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{report}\end{document}"
+    (awkward / "paper.tex").write_text(document)
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=awkward, capture_output=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_bad_input_names_the_fix(sweep):
+    (sweep / "nothing").mkdir()
+    for arguments, advice in [
+        ((sweep / "missing", sweep), "is not a folder"),
+        ((sweep / "nothing", sweep), "No finished run"),
+        ((sweep, sweep, "lorentz"), "baseline='geometry=poincare'"),
+        ((sweep / "e0", sweep / "e0" / "results.json"), "output=DIR"),
+    ]:
+        with pytest.raises(InputError, match=advice):
+            write_report(*arguments)
+
+
+def test_command_needs_no_torch_and_no_unicode_terminal(sweep):
+    script = "import sys; from fewshot.cli.report import main; main(); assert 'torch' not in sys.modules"
+    done = subprocess.run(
+        [sys.executable, "-c", script, f"runs={sweep}", "baseline=poincare"],
+        cwd=sweep / "e0",
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "-20.00" in done.stdout
+    assert (sweep / "report" / "report.html").is_file()
+    assert [path.name for path in (sweep / "e0").iterdir()] == ["results.json"]
