@@ -61,7 +61,7 @@ def split_tables(folder: Path) -> list[tuple[str, Path]]:
 
 def listed_samples(folder: Path) -> list[Sample]:
     """The rows of the split tables. Their paths are bare file names."""
-    samples = {}
+    samples: dict[Sample, None] = {}  # a repeated row counts once
     for split, table in split_tables(folder):
         for line, row in read_table(table, ragged=True):
             if not row["path"] or not row["label"]:

@@ -18,7 +18,8 @@ def label_folders(root: Path, folders: Iterable[Path]) -> dict[Path, tuple[str |
     places, splits = {}, {}
     for folder, path in parts.items():
         at = next((depth for depth in range(len(path)) if path[: depth + 1] in split_folders), None)
-        places[folder] = path if at is None else path[:at] + path[at + 1 :]
+        doubled = at is not None and len(path) > at + 2 and path[at] == path[at + 1]  # train/train/cat, from a zip
+        places[folder] = path if at is None else path[:at] + path[at + 1 + doubled :]
         splits[folder] = None if at is None else split_folders[path[: at + 1]]
     names = _class_names(set(places.values()))
     return {folder: (names.get(places[folder]), splits[folder]) for folder in parts}
@@ -30,7 +31,7 @@ def _split_folders(holders: set[Parts]) -> dict[Parts, str]:
     for path in holders:
         for depth, name in enumerate(path):
             inside[path[:depth]].add(name)
-    found = {}
+    found: dict[Parts, str] = {}
     for parent, names in inside.items():
         splits = {name: split for name in names if (split := _split_in(name, (*parent, name) in inside))}
         if len(set(splits.values())) > 1 or all(map(split_named, names)):

@@ -8,8 +8,9 @@ from pathlib import Path
 from fewshot.data import benchmark
 from fewshot.data.archives import check_archive, unpack
 from fewshot.data.download import check_checksum, download
+from fewshot.data.finding import walk_images
 from fewshot.data.index import DataIndex, DataSource
-from fewshot.data.reading import Box, open_image, walk_images
+from fewshot.data.reading import Box, open_image
 from fewshot.data.samples import Sample, build_splits, check_switch, children, samples_in_class_folders, split_named
 from fewshot.errors import InputError
 

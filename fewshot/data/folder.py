@@ -36,12 +36,14 @@ class Folder(DataSource):
         notes: list[str] = []
         if self.skip_broken and (broken := find_broken(samples, memory / f"{key}-broken.json")):
             notes.append(warn(f"Skipped {len(broken)} broken: {some([sample.path for sample in broken], 20)}."))
-            samples = [sample for sample in samples if sample not in broken]
+            skipped = set(broken)
+            samples = [sample for sample in samples if sample not in skipped]
         samples = _usable(samples, notes)
         classes = self._draw_missing(_given_classes(samples, notes), notes)
         split_of = {label: split for split, labels in classes.items() for label in labels}
-        if pairs := find_identical(samples, split_of, memory / f"{key}-digests.json"):
-            named = [f"{a.path} ({split_of[a.label]}) = {b.path} ({split_of[b.label]})" for a, b in pairs]
+        groups = find_identical(samples, memory / f"{key}-identical.json")
+        spread = [{split_of[sample.label]: sample.path for sample in group} for group in groups]
+        if named := [" = ".join(f"{path} ({split})" for split, path in g.items()) for g in spread if len(g) > 1]:
             notes.append(warn(f"Identical images are in two splits, which distorts accuracy: {some(named)}."))
         splits = build_splits(samples, split_of, "Replace it, or add data.skip_broken=true.")
         return DataIndex("folder", splits, notes=tuple(notes))

@@ -1,6 +1,7 @@
 """A user's CSV of path and label, with optional box and split columns."""
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -30,7 +31,7 @@ def read_listing(table: Path, *, labelled: bool = True) -> Iterator[tuple[int, S
             if labelled and row.get("split") and not split:
                 raise ValueError(f"the split is {row['split']!r}. Write train, val or test")
             path = _locate(row["path"], bases, entries)
-            sample = Sample(str(path), class_name(row.get("label", "")), split, _box(row))
+            sample = Sample(path, class_name(row.get("label", "")), split, _box(row))
         except (ValueError, OSError) as error:
             raise InputError(f"{table}, line {line}: {error}.") from None
         yield line, sample
@@ -40,20 +41,22 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _locate(text: str, bases: list[Path], entries: Callable[[Path], dict[str, str]]) -> Path:
+def _locate(text: str, bases: list[Path], entries: Callable[[Path], dict[str, str]]) -> str:
+    for base in bases:  # in plain strings: a Path for each row triples the time
+        if os.path.isfile(exact := os.path.join(base, text.removeprefix("./"))):  # noqa: PTH113, PTH118
+            return exact
     written = Path(text).expanduser() if text.startswith("~/") else Path(text)
-    for base in bases:
-        if (path := base / written).is_file():
-            return path
     for path in bases:  # Windows and macOS forgive case and the encoding of accents, so their tables may rely on it
         for part in written.parts:
             path /= part if (path / part).exists() else entries(path).get(_folded(part), part)
         if path.is_file():
-            return path
-    return bases[0] / written
+            return str(path)
+    return str(bases[0] / written)
 
 
 def _box(row: dict[str, str]) -> Box | None:
+    if len(row) <= 2 and "box" not in row:
+        return None
     corners = "right" in row or "bottom" in row
     columns = ("left", "top", "right", "bottom") if corners else ("left", "top", "width", "height")
     if not all(column in row for column in columns):
@@ -75,9 +78,7 @@ def _box(row: dict[str, str]) -> Box | None:
 
 
 def _pixels(cell: str) -> float:
-    text = re.sub(r"[\s'’]|px$", "", cell).replace("−", "-")
-    if re.fullmatch(r"-?[1-9]\d?,\d{3}", text):
-        raise ValueError(f"the comma in {cell!r} may mark thousands or decimals. Write the number without it")
+    text = re.sub(r"[\s'’]|px$", "", unicodedata.normalize("NFKC", cell)).replace("−", "-")
     text = text.replace(".", "").replace(",", ".") if text.rfind(",") > text.rfind(".") else text.replace(",", "")
     try:
         if math.isfinite(number := float(text)):

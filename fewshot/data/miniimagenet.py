@@ -8,9 +8,9 @@ from pathlib import Path
 
 from fewshot.data import benchmark
 from fewshot.data.download import check_checksum, download, locked
+from fewshot.data.finding import walk_images
 from fewshot.data.index import SPLIT_NAMES, DataIndex, DataSource, Split
 from fewshot.data.pickles import array_split, convert_pickle, load_pickle
-from fewshot.data.reading import walk_images
 from fewshot.data.samples import Sample, build_splits, check_switch, children, samples_in_class_folders, split_named
 from fewshot.errors import InputError
 
@@ -92,7 +92,8 @@ def _is_copy(folder: Path) -> bool:
 def _read_pickles(
     folder: Path, cache_dir: Path, lists: dict[str, dict[str, str]]
 ) -> tuple[dict[str, Split], list[str]]:
-    rows, pairs = defaultdict(list), []
+    rows: dict[str, list[tuple[Path, int]]] = defaultdict(list)
+    pairs = []
     for split, path in _pickles(folder).items():
         array, classes = convert_pickle(path, cache_dir)
         for label, held in classes.items():

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from fewshot.data.benchmark import split_tables
 from fewshot.data.class_folders import label_folders
+from fewshot.data.finding import looks_like_image, walk_images
 from fewshot.data.listing import read_listing
-from fewshot.data.reading import Box, FileImages, looks_like_image, walk_images
+from fewshot.data.reading import Box, FileImages
 from fewshot.data.samples import Sample, children, some, warn
 from fewshot.data.table import TABLE_SUFFIXES, read_table
 from fewshot.errors import InputError
@@ -85,7 +86,7 @@ def _from_tables(tables: list[tuple[str | None, Path]], keep_missing: bool) -> l
         rows = list(read_listing(table))
         if not rows:
             raise InputError(f"{table} lists no images.")
-        missing = [(line, s.path) for line, s in rows if not Path(s.path).is_file()]
+        missing = [(line, s.path) for line, s in rows if not os.path.isfile(s.path)]  # noqa: PTH113
         if missing and (not keep_missing or len(missing) == len(rows)):
             raise InputError(
                 f"{table}, line {missing[0][0]}: there is no file {missing[0][1]} ({len(missing):,} of {len(rows):,} "
@@ -99,9 +100,9 @@ def _from_tables(tables: list[tuple[str | None, Path]], keep_missing: bool) -> l
             before, label = seen.setdefault((sample.path, sample.box), (line, sample.label))
             if label != sample.label:
                 raise InputError(
-                    f"{table}, lines {before} and {line}: {sample.path} is both {label!r} and {sample.label!r}. Keep one."
+                    f"{table}, lines {before} and {line}: one image is both {label!r} and {sample.label!r}. Keep one."
                 )
-            samples[sample._replace(split=sample.split or split)] = None
+            samples[Sample(sample.path, sample.label, sample.split or split, sample.box)] = None
     return list(samples)
 
 

@@ -1,8 +1,7 @@
-"""Finding and decoding images as people have them."""
+"""Decoding images as people have them."""
 
 import hashlib
 import os
-import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,21 +12,15 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from fewshot.data.finding import HEIC_SIGNATURE
+from fewshot.data.finding import find_images as find_images
 from fewshot.data.index import Images
 from fewshot.errors import InputError
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in stored pixels
 
 MAX_PIXELS = 300_000_000  # a 200-megapixel phone and an A3 page at 1200 dpi (278 million) both fit
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
-    *(".heic", ".heif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm"),
-)
 _DECODER_VERSION = 1  # raise it when a file would decode to other pixels: caches are keyed on it
-_JUNK = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
-_HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)", re.DOTALL)
-# TIFF's signature is left out because camera raw files share it.
-_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|" + _HEIC.pattern, re.DOTALL)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -43,50 +36,6 @@ class BrokenImageError(InputError):
     """This one file cannot be used; others may be fine."""
 
 
-def is_junk(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _JUNK
-
-
-def looks_like_image(path: str) -> bool:
-    """By its suffix, or failing that by its first bytes."""
-    if path.lower().endswith(IMAGE_SUFFIXES):
-        return True
-    try:
-        if not Path(path).is_file():
-            return False
-        with Path(path).open("rb") as file:
-            return _SIGNATURE.match(file.read(16)) is not None
-    except OSError:
-        return False
-
-
-def find_images(folder: Path | str) -> Iterator[Path]:
-    """Every image under `folder`, in sorted order. Follows links, except those that lead back up."""
-    for parent, name in walk_images(Path(folder)):
-        yield parent / name
-
-
-def walk_images(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, str]]:
-    """`find_images` as (folder, file name), which saves building a `Path` for each of many files."""
-    real = folder.resolve()
-    if real in above:
-        return
-    above |= {real, *real.parents}
-    try:
-        with os.scandir(folder) as entries:
-            # A link to itself makes DirEntry.is_dir raise, where Path.is_dir says no.
-            found = sorted((e.name, Path(e).is_dir() if e.is_symlink() else e.is_dir()) for e in entries)
-    except OSError as error:
-        raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from None
-    for name, is_folder in found:
-        if is_junk(name):
-            continue
-        if is_folder:
-            yield from walk_images(folder / name, above)
-        elif looks_like_image(f"{folder}{os.sep}{name}"):
-            yield folder, name
-
-
 def read_image(path: Path | str, box: Box | None = None) -> Image.Image:
     """Decode a file to upright RGB. `box` is clamped to the image, and applies before the EXIF rotation."""
     with open_image(path) as image:
@@ -95,10 +44,9 @@ def read_image(path: Path | str, box: Box | None = None) -> Image.Image:
         if image.format == "TIFF" and turn is not None:  # Pillow has turned it already: go back to stored pixels
             quarter, back = Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_270
             image = image.transpose({quarter: back, back: quarter}.get(turn, turn))
-        image = _as_rgb(image)
         if box is not None:
-            image = image.crop(_clamp(box, image.size))
-        return _upright(image, turn)
+            image = _eight_bit(image).crop(_clamp(box, image.size))
+        return _upright(_as_rgb(image), turn)
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
@@ -232,7 +180,7 @@ def _formats() -> tuple[str, ...]:
 def _open_heic(file: IO[bytes], path: Path | str) -> Image.Image:
     file.seek(0)
     start = file.read(16)
-    if not _HEIC.match(start):
+    if not HEIC_SIGNATURE.match(start):
         raise ValueError("it is damaged, or is not an image" if start else "the file is empty")
     try:
         from pillow_heif import HeifImageFile
@@ -262,13 +210,18 @@ def _upright(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
     return image
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # convert() would clip these at 255
         values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
         top = float(values.max())
         ranges = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
         white = next((limit for limit in ranges if top <= limit * 1.001), top)
         image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+    return image
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    image = _eight_bit(image)
     if image.has_transparency_data:
         layer = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
         image = Image.new("RGB", image.size, "white")

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from fewshot.data.finding import is_junk, walk_images
 from fewshot.data.index import SPLIT_NAMES, Split
-from fewshot.data.reading import Box, FileImages, is_junk, walk_images
+from fewshot.data.reading import Box, FileImages
 from fewshot.errors import InputError, InputWarning
 
 _SPLIT_SPELLINGS = {
@@ -47,7 +48,12 @@ def samples_in_class_folders(root: Path) -> Iterator[Sample]:
 
 def build_splits(samples: Iterable[Sample], split_of: dict[str, str], advice: str = "") -> dict[str, Split]:
     """Order by class, then by file name, so that every layout of the same files gives the same episodes."""
-    ordered = sorted(samples, key=lambda s: (s.label, s.path.replace("\\", "/").rpartition("/")[2], s.path))
+
+    def order(sample: Sample) -> tuple[str, int, str, str]:
+        name = sample.path.replace("\\", "/").rpartition("/")[2]
+        return sample.label, len(name), name, sample.path  # by length first, so that 9.jpg precedes 10.jpg
+
+    ordered = sorted(samples, key=order)
     splits = {}
     for name in SPLIT_NAMES:
         if chosen := [sample for sample in ordered if split_of.get(sample.label) == name]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from fewshot.data.reading import IMAGE_SUFFIXES
+from fewshot.data.finding import IMAGE_SUFFIXES
 from fewshot.errors import InputError, InputWarning
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -28,6 +28,10 @@ _HEADINGS = {
     "box": ("box", "bbox"),
     "probability": ("probability",),
 }
+_NUMBERS = frozenset({"left", "top", "right", "bottom", "width", "height"})
+_THOUSANDS = re.compile(r"-?[1-9]\d?[.,]\d{3}")
+_NOT_AN_IMAGE = re.compile(r"|```|(grand |sub)?totals?:?|sum:?", re.IGNORECASE)  # rows of units, fences, sums
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
 
@@ -55,6 +59,14 @@ def read_table(path: Path, *, labelled: bool = True, ragged: bool = False) -> It
                 row = {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}
                 if end > line and any("\n" in cell for cell in row.values()):
                     raise InputError(f"{path}, line {line}: a value runs over several lines. Close its quote.")
+                if not row.get("label") and _NOT_AN_IMAGE.fullmatch(row["path"]):
+                    continue
+                for cell in (row[name] for name in _NUMBERS.intersection(row)):
+                    if _THOUSANDS.fullmatch(cell) and ("," in cell or delimiter == ";"):
+                        raise InputError(
+                            f"{path}, line {line}: {cell!r} may be thousands or a decimal. "
+                            "Write it with no thousands mark and at most two decimals."
+                        )
                 row["path"] = row["path"].replace("\\", "/")
                 yield line, row
     except OSError as error:
@@ -65,7 +77,7 @@ def read_table(path: Path, *, labelled: bool = True, ragged: bool = False) -> It
 
 def class_name(text: str) -> str:
     """One spelling for names that look the same: macOS and Windows store accents differently."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
 def _encoding(path: Path) -> str:
