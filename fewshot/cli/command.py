@@ -1,5 +1,6 @@
 """What every command shares: Hydra on the bundled configs, and errors as short messages."""
 
+import logging
 import os
 import re
 import sys
@@ -15,7 +16,7 @@ from omegaconf import DictConfig, MissingMandatoryValue, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fewshot.bundled import CONF_DIR
-from fewshot.cli import naming, process
+from fewshot.cli import launcher, naming, process
 from fewshot.construction import unknown_key
 from fewshot.errors import InputError
 
@@ -30,6 +31,7 @@ def run_command(name: str, job: Callable[[DictConfig], Any], open_keys: Sequence
     """
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors come here instead of being printed by Hydra
     sys.argv[1:] = [_prepare(argument, tuple(open_keys)) for argument in sys.argv[1:]]
+    launcher.register()
     with short_errors():
         hydra.main(str(CONF_DIR), name, version_base="1.3")(update_wrapper(partial(_run_job, job), job))()
 
@@ -37,7 +39,10 @@ def run_command(name: str, job: Callable[[DictConfig], Any], open_keys: Sequence
 def _run_job(job: Callable[[DictConfig], Any], config: DictConfig) -> Any:
     # Here and not in run_command, because a launcher may call this in another process.
     process.quieten()
-    return job(config)
+    try:
+        return job(config)
+    finally:
+        logging.disable(logging.NOTSET)  # a sweeper in this process logs its findings
 
 
 def _prepare(argument: str, open_keys: tuple[str, ...]) -> str:
@@ -94,6 +99,8 @@ def _describe(error: BaseException) -> str:
     cause = error.__cause__
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key} is required. Add {error.full_key}=... to the command."
+    if isinstance(error, MissingConfigException) and (engine := re.search(r"hydra/\w+/(submitit|optuna)", str(error))):
+        return f"This needs an extra: pip install 'fewshot[{engine[1].replace('submitit', 'slurm')}]'."
     if isinstance(error, MissingConfigException) and error.options:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         return f"There is no {group}={option}. Choose from: {', '.join(error.options)}."

@@ -58,4 +58,6 @@ def global_rank() -> int:
 
 
 def usable_cores() -> int:
+    if share := os.environ.get("FEWSHOT_CORES"):  # from the devices launcher
+        return int(share)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

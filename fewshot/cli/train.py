@@ -22,12 +22,10 @@ def main() -> None:
 
 def train(config: DictConfig) -> float | None:
     """Returns the best validation accuracy, which is what a search maximises."""
-    from fewshot.cli.training_run import run  # late, so that --help and launchers do not wait for Lightning
-
     sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
     job = _resumed_job(config) if config.resume else _new_job(config, sweeping)
     if global_rank() > 0:
-        run(job)
+        _run(job)
         return None
     with job.locked():
         if not config.resume:
@@ -35,8 +33,14 @@ def train(config: DictConfig) -> float | None:
         if sweeping and not config.resume and (job.folder / RESULTS).exists():
             print(f"Already finished: {job.folder}")
         else:
-            run(job)
+            _run(job)
         return float(json.loads((job.folder / RESULTS).read_text(encoding="utf-8"))["val"]["accuracy"])
+
+
+def _run(job: Job) -> None:
+    from fewshot.cli.training_run import run  # late, so that --help, launchers and skipped jobs do not import torch
+
+    run(job)
 
 
 def _new_job(config: DictConfig, sweeping: bool) -> Job:

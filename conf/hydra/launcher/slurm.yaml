@@ -1,0 +1,12 @@
+# One Slurm job for each job of the sweep. Needs fewshot[slurm], and takes every key of submitit_slurm.
+defaults:
+  - submitit_slurm
+
+nodes: ${oc.select:trainer.num_nodes,1}
+tasks_per_node: ${oc.select:trainer.devices,1}
+gpus_per_node: ${oc.select:trainer.devices,1} # null on a cluster without GPUs
+cpus_per_task: 8
+mem_gb: 32
+timeout_min: 240
+max_num_timeout: 20 # a job that runs out of time is queued again this often, and resumes
+stderr_to_stdout: true
