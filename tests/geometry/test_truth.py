@@ -32,7 +32,8 @@ def exact_distances(classes, queries, k, stretch):
 
     def lift(u):
         length = mpmath.norm(u)
-        return [mpmath.sinh(stretch * s * length) * value / length for value in u] + [mpmath.cosh(stretch * s * length)]
+        factor = mpmath.sinh(stretch * s * length) / length
+        return [factor * value for value in u] + [mpmath.cosh(stretch * s * length)]
 
     sums = [[mpmath.fsum(axis) for axis in zip(*map(lift, members), strict=True)] for members in classes]
     return [
@@ -43,15 +44,18 @@ def exact_distances(classes, queries, k, stretch):
 
 @pytest.mark.parametrize("k", [-1.0, -0.05, -1e-6])
 @pytest.mark.parametrize("rho", [1e-4, 1, 10, 40])
-@pytest.mark.parametrize("spread", [1e-6, 1e-3, 1])
-def test_hyperbolic_episodes_against_mpmath(k, rho, spread):
-    for geometry, stretch in ((PoincareBall(k, boundary_eps=None), 2), (Hyperboloid(k), 1)):
-        cloud = randn(5, seed=1) + spread * randn(9, 5)
+@pytest.mark.parametrize(
+    ("float64", "dim", "spread", "tolerance"),
+    [(True, 5, 1e-6, 1e-8), (True, 5, 1e-3, 1e-8), (True, 5, 1, 1e-8), (False, 128, 0.1, 1e-5)],
+)
+def test_hyperbolic_episodes_against_mpmath(k, rho, float64, dim, spread, tolerance):
+    for geometry, stretch in ((PoincareBall(k, None, float64=float64), 2), (Hyperboloid(k, float64=float64), 1)):
+        cloud = randn(dim, seed=1) + spread * randn(9, dim)
         cloud = (cloud * rho / (stretch * math.sqrt(-k) * cloud.norm(dim=-1).max())).float().double()
         with mpmath.workdps(200):
             expected = exact_distances([cloud[:1].tolist(), cloud[1:6].tolist()], cloud[6:].tolist(), k, stretch)
         logits = PrototypeHead(geometry)(cloud[:6], torch.tensor([0, 1, 1, 1, 1, 1]), cloud[6:])
-        torch.testing.assert_close(-logits, torch.tensor(expected, dtype=torch.float64), rtol=1e-8, atol=0)
+        torch.testing.assert_close(-logits, torch.tensor(expected, dtype=torch.float64), rtol=tolerance, atol=0)
 
 
 @pytest.mark.parametrize(("float64", "tolerance"), [(True, 1e-9), (False, 1e-5)])
