@@ -2,20 +2,15 @@
 
 from typing import Any
 
-import torch
-
 from fewshot.checkpoint import Checkpoint
 from fewshot.construction import require_trust
 from fewshot.errors import InputError
+from fewshot.inference.loading import UNTRAINED, chosen_device
 from fewshot.model import FewShotModel, build_model
 
-MODEL_KEYS = ("backbone.", "geometry.", "head.")
+__all__ = ["MODEL_KEYS", "UNTRAINED_CHOICES", "chosen_device", "chosen_model", "inherit"]
 
-# For a pretrained backbone with no checkpoint, where only directions mean anything.
-UNTRAINED = {
-    "geometry": {"_target_": "fewshot.geometry.Euclidean", "radius": 0.003**-0.5},
-    "head": {"_target_": "fewshot.heads.PrototypeHead"},
-}
+MODEL_KEYS = ("backbone.", "geometry.", "head.")
 UNTRAINED_CHOICES = {"geometry": "euclidean_fixed", "head": "prototype"}
 
 
@@ -40,12 +35,3 @@ def chosen_model(
     for key, section in sections.items():
         require_trust(key, section, trust or "_target_" in (config.get(key) or {}))
     return checkpoint.model(sections["geometry"], sections["head"], trust=True), sections
-
-
-def chosen_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise InputError(f"device={name} is not available here. Use device=auto or device=cpu.") from error

@@ -1,0 +1,6 @@
+# Any timm model, with its own image size and normalisation. Needs the timm extra. See docs/predict.md.
+_target_: fewshot.backbones.Timm
+name: resnet18.a1_in1k
+pretrained: true # true downloads the weights once; or a file of weights; or false
+frozen: true # false fine-tunes it; then use optimizer.lr=1e-4 or less
+dim: null # a number adds a learnt projection to that many features

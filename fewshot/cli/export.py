@@ -1,0 +1,24 @@
+"""fewshot-export: write the encoder, or a whole classifier, as ONNX."""
+
+from omegaconf import DictConfig
+
+from fewshot.cli.command import plain, run_command
+from fewshot.cli.inherit import MODEL_KEYS
+from fewshot.cli.predict_setup import chosen_classifier, output_paths
+from fewshot.inference import export as onnx
+
+
+def main() -> None:
+    run_command("export", export, open_keys=MODEL_KEYS)
+
+
+def export(given: DictConfig) -> None:
+    config = plain(given)
+    onnx.require_extra()
+    path = output_paths(config, ["output"])["output"]
+    classifier = chosen_classifier(config)
+    names, difference = onnx.export(classifier, path)
+    size = classifier.model.preprocessing.size
+    print(f"Input: images, float32 RGB from 0 to 1, (batch, 3, {size}, {size}). Outputs: {', '.join(names)}.")
+    print(f"onnxruntime agrees with PyTorch to {difference:.0e}.")
+    print(f"{'Classifier' if classifier.classes else 'Encoder'}: {config['output']}")

@@ -1,0 +1,158 @@
+"""Temperature scaling (Guo et al., ICML 2017), and how far from its examples an image of a known class tends to be.
+
+Both need queries with known answers: from the checkpoint's validation features, or from the examples themselves.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fewshot.data.sampling import Episodes, fixed_episodes
+from fewshot.heads import Head
+from fewshot.heads.base import class_membership
+from fewshot.inference.uneven import ranks, shot_offsets, spread_over_classes
+
+BINS = 10
+QUERIES, QUERIES_PER_CLASS = 8000, 5  # from the validation features; half fit the temperature and half test it
+CHUNK_NUMBERS = 2**21
+FOLDS = 5
+FEWEST_HELD_OUT = 10
+TRUSTED_HELD_OUT = 20  # from here on, the user's own images say more about distances than the validation classes
+MOST_DISTANCES = 1000
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Logits are divided by `temperature`. The errors are measured on `queries` that did not choose it."""
+
+    temperature: float = 1.0
+    source: str | None = None
+    queries: int = 0
+    error_before: float | None = None
+    error_after: float | None = None
+
+    def __str__(self) -> str:
+        if self.source is None:
+            return (
+                "Probabilities are NOT calibrated: without a checkpoint's validation features, that takes "
+                f"{FEWEST_HELD_OUT} examples in classes of two or more."
+            )
+        return (
+            f"Calibrated on {self.source}: error {self.error_before:.1%} before and {self.error_after:.1%} after, "
+            f"over {self.queries:,} held-out queries (temperature {self.temperature:.3g})."
+        )
+
+
+class Trials(NamedTuple):
+    logits: Tensor
+    answers: Tensor
+    nearest: Tensor  # each query's distance to its nearest example
+    source: str
+
+
+def calibrate(
+    head: Head, support: Tensor, membership: Tensor, validation: dict[str, Tensor] | None
+) -> tuple[Calibration, Tensor]:
+    """The calibration, and a sample of distances from images of known classes to their nearest example."""
+    shots = membership.sum(-1)
+    trials = validation_trials(head, validation["features"], validation["labels"], shots) if validation else None
+    distances = held_out_distances(head, support, membership)
+    if trials and (len(distances) < TRUSTED_HELD_OUT or shots.min() < 2):
+        distances = trials.nearest.sort().values
+        distances = distances[torch.linspace(0, len(distances) - 1, min(len(distances), MOST_DISTANCES)).long()]
+    elif len(distances) < FEWEST_HELD_OUT:
+        return Calibration(), distances[:0]
+    logits, answers, _, source = trials or support_trials(head, support, membership)
+    # Each half is judged at the temperature that the other half chose.
+    halves = list(zip(logits.chunk(2), answers.chunk(2), strict=True))
+    judged = torch.cat([own[0] / fit_temperature(*other) for own, other in zip(halves, halves[::-1], strict=True)])
+    errors = (
+        calibration_error(calibration_bins(x.softmax(-1).amax(-1), x.argmax(-1) == answers)) for x in (logits, judged)
+    )
+    return Calibration(fit_temperature(logits, answers), source, len(answers), *errors), distances
+
+
+def validation_trials(head: Head, features: Tensor, labels: Tensor, shots: Tensor) -> Trials | None:
+    """Episodes as like the user's task as the validation classes allow."""
+    sizes = torch.bincount(labels).sort(descending=True).values
+    sizes = sizes[sizes >= 2]
+    if len(sizes) < 2:
+        return None
+    room = min(int(sizes[len(sizes) // 2]), int(shots.max()) + QUERIES_PER_CLASS)
+    way = min(len(shots), int((sizes >= room).sum()))
+    shots = shots.sort().values[torch.linspace(0, len(shots) - 1, way).round().long()].clamp(max=room - 1)
+    low, high = int(shots.min()), int(shots.max())
+    shape = Episodes(way, high, room - high, math.ceil(QUERIES / (way * (room - high))))
+    used = torch.arange(high) < shots[:, None]
+    membership = class_membership(used.nonzero()[:, 0])
+    logits, nearest = [], []
+    step = max(1, CHUNK_NUMBERS // (way * room * max(features.shape[-1], way * room)))
+    for chunk in fixed_episodes(labels.tolist(), shape, 0, "calibration").split(step):
+        support, query = features[chunk[..., :high][:, used]], features[chunk[..., high:].flatten(1)]
+        logits.append(_logits(head, support, membership, query).flatten(0, 1))
+        nearest.append(head.geometry.pairwise_distance(*map(head.geometry.embed, (support, query))).amin(-2).flatten())
+    answers = torch.arange(way).repeat_interleave(shape.query).repeat(shape.count)
+    source = f"{way}-way {low if low == high else f'{low}- to {high}'}-shot validation episodes"
+    return Trials(torch.cat(logits), answers, torch.cat(nearest), source)
+
+
+def support_trials(head: Head, support: Tensor, membership: Tensor) -> Trials:
+    """Cross-validation over the examples. A class's only example is never held out."""
+    labels, folds = membership.int().argmax(0), ranks(membership) % FOLDS
+    folds[membership.sum(-1)[labels] < 2] = -1
+    held = [folds == fold for fold in range(int(folds.max()) + 1)]
+    logits = torch.cat([_logits(head, support[~out], membership[:, ~out], support[out]) for out in held])
+    return Trials(logits, torch.cat([labels[out] for out in held]), torch.empty(0), "the examples themselves")
+
+
+def held_out_distances(head: Head, support: Tensor, membership: Tensor) -> Tensor:
+    """From examples that have a classmate to the nearest other example. Copies of an example do not count."""
+    points = head.geometry.embed(support)
+    chosen = spread_over_classes(membership, MOST_DISTANCES)
+    chosen = chosen[membership[membership.sum(-1) > 1].any(0)[chosen]]
+    identity = support.unique(dim=0, return_inverse=True)[1]
+    nearest = [
+        head.geometry.pairwise_distance(points, points[part])
+        .masked_fill(identity[:, None] == identity[part], math.inf)
+        .amin(0)
+        for part in chosen.split(250)
+        if len(part)
+    ]
+    return torch.cat(nearest) if nearest else torch.empty(0)
+
+
+def _logits(head: Head, support: Tensor, membership: Tensor, query: Tensor) -> Tensor:
+    return (head.logits(head.fit(support, membership), query) + shot_offsets(head, support, membership)).double()
+
+
+def fit_temperature(logits: Tensor, answers: Tensor) -> float:
+    """Minimises the cross-entropy. As in Platt scaling, the targets are softened by one doubt in `n + 2`, so that a
+    few queries that are all right do not ask for certainty."""
+    logits = logits - logits.amax(-1, keepdim=True)
+    spread, doubt = -logits.mean().item(), 1 / (len(answers) + 2)
+    if spread == 0:
+        return 1.0
+    right = logits.gather(-1, answers[:, None]).mean()
+    wrong = (logits.sum(-1).mean() - right) / (logits.shape[-1] - 1)
+    target = (1 - doubt) * right + doubt * wrong
+    low, high = math.log(spread / 1e4), math.log(spread * 1e2)
+    for _ in range(24):  # at the optimum the expected logit is the target's, and it falls as the temperature rises
+        middle = (low + high) / 2
+        too_sure = ((logits / math.exp(middle)).softmax(-1) * logits).sum(-1).mean() > target
+        low, high = (middle, high) if too_sure else (low, middle)
+    return math.exp((low + high) / 2)
+
+
+def calibration_bins(confidence: Tensor, correct: Tensor) -> Tensor:
+    """For each bin of confidence, its count and the sum of confidence minus correctness. Batches' bins add up."""
+    bins = (confidence * BINS).long().clamp(max=BINS - 1)
+    gaps = torch.bincount(bins, confidence.double() - correct.double(), BINS)
+    return torch.stack([torch.bincount(bins, minlength=BINS).double(), gaps])
+
+
+def calibration_error(bins: Tensor) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy."""
+    return (bins[1].abs().sum() / bins[0].sum()).item()

@@ -1,0 +1,203 @@
+"""A model and a set of labelled examples."""
+
+import copy
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from fewshot.checkpoint import write_tensors
+from fewshot.data.own_images import labelled_images
+from fewshot.data.reading import Box
+from fewshot.errors import InputError
+from fewshot.inference.calibration import FEWEST_HELD_OUT, Calibration
+from fewshot.inference.decision import Decision
+from fewshot.inference.embedding import Source, each, embed_batches, origin
+from fewshot.model import FewShotModel
+
+FORMAT = 1
+NONE_OF_THESE = "none of these"
+Name = str | int
+Sources = Iterable[Source] | Source
+
+
+class Candidate(NamedTuple):
+    label: Name
+    probability: float
+    distance: float
+
+
+class Example(NamedTuple):
+    label: Name
+    path: str | None
+    box: Box | None
+    distance: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """All that is known of one query. `label` is None if it is below the threshold, or if there is an `error`."""
+
+    label: Name | None
+    top: tuple[Candidate, ...] = ()
+    nearest: tuple[Example, ...] = ()
+    familiarity: float | None = None
+    radius: float | None = None
+    error: str | None = None
+
+
+class Classifier:
+    """What `fewshot.load` returns. An image is a path, a `(path, box)` or a PIL image."""
+
+    def __init__(self, model: FewShotModel, config: dict[str, Any], validation: dict[str, Tensor] | None) -> None:
+        self.model = model.eval()
+        self.classes: list[Name] = []
+        self._config, self._validation = config, validation
+        self._head = copy.deepcopy(model.head).cpu()  # it is cheap, and not every accelerator has float64
+        self._origins: list[tuple[str | None, Box | None]] = []
+        self._decision: Decision | None = None
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._fitted().calibration
+
+    def fit(self, images: Sources, names: Iterable[Name] | None = None) -> Self:
+        """Learn the classes from one name an image, or from a folder of class folders or a CSV given alone."""
+        if names is None:
+            if not isinstance(images, str | os.PathLike):
+                raise InputError("Give fit a name for each image, or the path of a folder of class folders or a CSV.")
+            files, names = labelled_images(os.fspath(images))
+            images = zip(files.paths, files.boxes, strict=True)
+        given = [_plain_name(name) for name in names]
+        classes = sorted(set(given), key=lambda name: (isinstance(name, str), name))
+        if isinstance(names, str) or len(classes) < 2:
+            raise InputError("The examples must be of two classes or more. Add a folder, or names, for another.")
+        origins = []
+
+        def noting() -> Iterator[Source]:
+            for image in tqdm(each(images), "Examples", len(given), leave=False, delay=2, disable=None):
+                origins.append(origin(image))
+                yield image
+
+        features = self._features(noting())
+        if len(features) != len(given):
+            raise InputError(f"There are {len(features)} images but {len(given)} names. Give one name an image.")
+        numbers = {name: number for number, name in enumerate(classes)}
+        labels = torch.tensor([numbers[name] for name in given])
+        self._decision = Decision.make(self._head, features, labels, self._validation)
+        self.classes, self._origins = classes, origins
+        return self
+
+    def predict(self, images: Sources, threshold: float | None = None) -> list[Name | None]:
+        """The class of each image; None where its familiarity is below `threshold`."""
+        return [prediction.label for prediction in self.explain(images, threshold, top_k=1)]
+
+    @torch.no_grad()
+    def predict_proba(self, images: Sources) -> np.ndarray:
+        """Probabilities, as `(images, classes)`."""
+        decision = self._fitted()
+        batches = [decision.scores(self._head, features).probabilities for features in self._batches(images)]
+        return torch.cat(batches).numpy() if batches else np.empty((0, len(self.classes)))
+
+    def embed(self, images: Sources) -> np.ndarray:
+        """The backbone's features, as `(images, dim)`. Needs no examples."""
+        return self._features(images).numpy()
+
+    def explain(
+        self, images: Sources, threshold: float | None = None, top_k: int = 3, skip_broken: bool = False
+    ) -> Iterator[Prediction]:
+        """One `Prediction` an image, lazily. With `skip_broken`, one that cannot be read has its `error` set."""
+        check_options(threshold, top_k)
+        if not len(self._fitted().usual_distances) and threshold:
+            raise InputError(
+                f"A threshold needs to know how far apart images of one class are. Give {FEWEST_HELD_OUT} examples "
+                "in classes of two or more, or drop the threshold."
+            )
+
+        def stream() -> Iterator[Prediction]:
+            for features, errors in embed_batches(self.model, each(images)):
+                predictions = iter(self._predictions(features, threshold, top_k) if len(features) else ())
+                for error in errors:
+                    if error and not skip_broken:
+                        raise error
+                    yield Prediction(None, error=str(error)) if error else next(predictions)
+
+        return stream()
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write all that `fewshot.load` needs to one file of tensors and plain data."""
+        record = {
+            "format": FORMAT,
+            "config": self._config,
+            "preprocessing": asdict(self.model.preprocessing),
+            "validation": self._validation,
+            "classes": self.classes,
+            "origins": self._origins,
+            "decision": self._fitted().plain(),
+        }
+        weights = {name: tensor.cpu() for name, tensor in self.model.state_dict(prefix="model.").items()}
+        write_tensors(Path(path).expanduser(), {"state_dict": weights, "fewshot_classifier": record})
+
+    def _fitted(self) -> Decision:
+        if self._decision is None:
+            raise InputError("This classifier has no examples yet. Call fit(images, names) first.")
+        return self._decision
+
+    @torch.no_grad()
+    def _certifies(self) -> bool:
+        decision = self._fitted()
+        return self._head.certified_radius(decision.fit, decision.features[:1]) is not None
+
+    def _batches(self, images: Sources) -> Iterator[Tensor]:
+        for features, errors in embed_batches(self.model, each(images)):
+            for error in filter(None, errors):
+                raise error
+            yield features
+
+    def _features(self, images: Sources) -> Tensor:
+        return torch.cat([torch.empty(0, self.model.backbone.dim), *self._batches(images)])
+
+    @torch.no_grad()
+    def _predictions(self, features: Tensor, threshold: float | None, top_k: int) -> list[Prediction]:
+        decision = self._fitted()
+        scores, radii = decision.scores(self._head, features), self._head.certified_radius(decision.fit, features)
+        probabilities, best = (x[:, :top_k] for x in scores.probabilities.sort(stable=True, descending=True))
+        gaps, nearest = scores.to_examples.topk(min(3, len(decision.labels)), largest=False)
+        columns = (best, probabilities, scores.distances.gather(-1, best), nearest, decision.labels[nearest], gaps)
+        predictions = []
+        for row, (numbers, chances, distances, positions, labels, lengths) in enumerate(
+            zip(*(column.tolist() for column in columns), strict=True)
+        ):
+            top = tuple(map(Candidate, (self.classes[number] for number in numbers), chances, distances))
+            examples = tuple(
+                Example(self.classes[label], *self._origins[position], length)
+                for position, label, length in zip(positions, labels, lengths, strict=True)
+            )
+            familiarity = scores.familiarity[row].item()
+            label = None if threshold and familiarity < threshold else top[0].label
+            radius = None if radii is None else radii[row].item()
+            predictions.append(
+                Prediction(label, top, examples, None if math.isnan(familiarity) else familiarity, radius)
+            )
+        return predictions
+
+
+def check_options(threshold: Any, top_k: Any) -> None:
+    if threshold is not None and (isinstance(threshold, bool | str) or not 0 <= threshold <= 1):
+        raise InputError(f"threshold must be a share from 0 to 1, not {threshold!r}. Try threshold=0.05.")
+    if type(top_k) is not int or top_k < 1:
+        raise InputError(f"top_k must be a whole number, 1 or more, not {top_k!r}.")
+
+
+def _plain_name(name: Any) -> Name:
+    name = name.item() if isinstance(name, np.generic | Tensor) else name
+    if not isinstance(name, str | int):
+        raise InputError(f"A class name must be text or a whole number, not {name!r}.")
+    return name if type(name) is bool else str.__str__(name) if isinstance(name, str) else int(name)

@@ -1,0 +1,147 @@
+"""The encoder, or a whole classifier, as ONNX. Nothing is written unless onnxruntime agrees with PyTorch."""
+
+import copy
+import importlib.util
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import fewshot
+from fewshot.errors import InputError
+from fewshot.files import atomic_path
+from fewshot.inference.classifier import Classifier
+
+FORMAT = 1
+OPSET = 18
+TOLERANCE = 1e-3  # of an output's largest value
+LARGEST_BYTES = 2**31 - 2**24  # what one protocol buffer holds
+
+
+class Exported(nn.Module):
+    """RGB images from 0 to 1 in; `names` out."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        model = classifier.model
+        self.backbone = model.backbone if model.device.type == "cpu" else copy.deepcopy(model.backbone).cpu()
+        self.head, self.decision = classifier._head, classifier._decision
+        self.mean, self.std = (
+            torch.tensor(x)[:, None, None] for x in (model.preprocessing.mean, model.preprocessing.std)
+        )
+        self.names = ["features", "coordinates"]
+        if self.decision:
+            self.names = ["probabilities", "distances", "familiarity"][: 3 if len(self.decision.usual_distances) else 2]
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        features = self.backbone((images - self.mean) / self.std)
+        if self.decision is None:  # in float64, where a hyperboloid's coordinates have room
+            return features, self.head.geometry.coordinates(self.head.geometry.embed(features)).double()
+        return tuple(output.float() for output in self.decision.scores(self.head, features)[: len(self.names)])
+
+
+def require_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise InputError("Exporting needs an extra: pip install 'fewshot[export]'")
+
+
+@torch.no_grad()
+def export(classifier: Classifier, path: Path) -> tuple[list[str], float]:
+    """Write the classifier, or its encoder if it has no examples. Returns the outputs and the largest difference."""
+    module, preprocessing = Exported(classifier).eval(), classifier.model.preprocessing
+    if sum(tensor.nbytes for tensor in module.state_dict().values()) > LARGEST_BYTES:
+        raise InputError("This backbone is over the 2 GB that one ONNX file holds. Choose a smaller one.")
+    coarse = torch.rand(6, 3, 7, 7, generator=torch.Generator().manual_seed(0))
+    images = nn.functional.interpolate(coarse, preprocessing.size, mode="bilinear")
+    proto = _convert(module, images[:2])
+    metadata = {
+        "format": FORMAT,
+        "version": fewshot.__version__,
+        "preprocessing": {key: value for key, value in asdict(preprocessing).items() if key not in ("mean", "std")},
+        "geometry": classifier._config["geometry"],
+    }
+    if module.decision:
+        metadata |= {"classes": classifier.classes, "calibration": asdict(classifier.calibration)}
+    for key, value in metadata.items():
+        proto.metadata_props.add(key=key, value=json.dumps(value))
+    proto.doc_string = "Input: float32 RGB from 0 to 1, (batch, 3, size, size). The model normalises it."
+    content = proto.SerializeToString()
+    difference = _check(module, content, [images[2:3], images[3:]])
+    with atomic_path(path) as partial:
+        partial.write_bytes(content)
+    return module.names, difference
+
+
+def _convert(module: Exported, images: Tensor) -> Any:
+    from onnxscript import opset18 as op
+
+    # onnxruntime has no hyperbolic functions in float64.
+    def sinh(x: Any) -> Any:
+        return op.Div(op.Sub(op.Exp(x), op.Exp(op.Neg(x))), op.CastLike(2.0, x))
+
+    def cosh(x: Any) -> Any:
+        return op.Div(op.Add(op.Exp(x), op.Exp(op.Neg(x))), op.CastLike(2.0, x))
+
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                module,
+                (images,),
+                input_names=["images"],
+                output_names=module.names,
+                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                opset_version=OPSET,
+                custom_translation_table={torch.ops.aten.sinh.default: sinh, torch.ops.aten.cosh.default: cosh},
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise InputError(f"PyTorch cannot export this model: {cause} FEWSHOT_DEBUG=1 shows where.") from error
+    assert program is not None
+    proto = program.model_proto
+    graph = proto.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")  # stack traces, with the paths of this computer
+    return proto
+
+
+def _check(module: Exported, content: bytes, batches: list[Tensor]) -> float:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
+    try:
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        results = [session.run(None, {"images": batch.numpy()}) for batch in batches]
+    except Exception as error:  # its exceptions share no base class
+        raise InputError(f"onnxruntime cannot run the exported model, so nothing is written: {error}") from error
+    largest = 0.0
+    for batch, outputs in zip(batches, results, strict=True):
+        for name, output, expected in zip(module.names, outputs, module(batch), strict=True):
+            gap = (torch.from_numpy(output) - expected).abs().max().item()
+            if name == "familiarity" and module.decision:  # a count, which rounding may move by a few
+                gap = max(gap - 0.01 - 1 / len(module.decision.usual_distances), 0)
+            elif gap:
+                gap /= expected.abs().max().clamp(min=1e-30).item()
+            if not gap <= TOLERANCE:
+                raise InputError(f"In onnxruntime, {name} differ from PyTorch's by {gap:.2g}, so nothing is written.")
+            largest = max(largest, gap)
+    return largest
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

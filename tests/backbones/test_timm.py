@@ -1,0 +1,90 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import fewshot
+from fewshot.backbones import Timm
+from fewshot.data.preprocessing import Preprocessing
+from fewshot.errors import InputError
+
+timm = pytest.importorskip("timm")
+NAME = "test_resnet"
+
+
+@pytest.fixture
+def weights(tmp_path):
+    """A whole timm model, with its classifier, and the file of its weights."""
+    from safetensors.torch import save_file
+
+    model = timm.create_model(NAME).eval()
+    save_file(model.state_dict(), tmp_path / "model.safetensors")
+    return model, tmp_path / "model.safetensors"
+
+
+@pytest.mark.parametrize("name", [NAME, "test_vit.r160_in1k", "timm/mobilenetv3_small_050.lamb_in1k"])
+def test_images_are_prepared_as_timm_prepares_them(name):
+    backbone = Timm(name, pretrained=False)
+    ours = Preprocessing(**backbone.preprocessing())
+    theirs = timm.data.create_transform(**timm.data.resolve_model_data_config(backbone.network))
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (201, 333, 3), np.uint8))
+    images = ours.normalise(ours.prepare(image)[None])
+    torch.testing.assert_close(images[0], theirs(image))
+    assert backbone(images).shape == (1, backbone.dim)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_frozen_keeps_weights_and_statistics(frozen):
+    backbone = Timm(NAME, False, frozen, dim=5).train()
+    before = backbone.network.bn1.running_mean.clone()
+    features = backbone(torch.randn(2, 3, 32, 32))
+    features.sum().backward()
+    assert features.shape == (2, 5)
+    assert backbone.projection.weight.grad is not None
+    assert all(parameter.grad is None for parameter in backbone.network.parameters()) == frozen
+    assert torch.equal(before, backbone.network.bn1.running_mean) == frozen
+
+
+def test_local_weights(weights, tmp_path):
+    model, path = weights
+    torch.save(model.state_dict(), tmp_path / "model.pth")
+    images = torch.randn(2, 3, 32, 32)
+    expected = model.forward_head(model.forward_features(images), pre_logits=True)
+    for file in (path, tmp_path / "model.pth"):
+        torch.testing.assert_close(Timm(NAME, str(file))(images), expected)
+    with pytest.raises(InputError, match="does not hold the weights"):
+        Timm("test_vit", str(path))
+
+
+def test_what_goes_wrong_is_explained(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))  # and the suite is offline
+    for arguments, words in [
+        (["resnett18"], "Did you mean resnet18"),
+        (["resnet18.a1_in1"], "Did you mean resnet18.a1_in1k"),
+        (["hf-hub:someone/model"], "defined outside timm"),
+        ([NAME], "Connect to the network once"),
+        ([NAME, "absent.pth"], "no file absent.pth"),
+        ([NAME, False, True, 0], "backbone.dim"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            Timm(*arguments)
+    monkeypatch.setitem(sys.modules, "timm", None)
+    with pytest.raises(InputError, match=r"fewshot\[timm\]"):
+        Timm()
+
+
+def test_a_frozen_run_scores_as_the_backbone_does_and_outlives_its_weights(commands, weights, tmp_path):
+    given = ["backbone=timm", f"backbone.name={NAME}", f"backbone.pretrained={weights[1]}", "data=glyphs"]
+    given += ["data.images_per_class=2", "episodes.test.query=1", "episodes.test.count=20"]
+    run = ["geometry=euclidean_fixed", "episodes.adapt=true", "logger=csv", f"hydra.run.dir={tmp_path / 'run'}"]
+    commands.run("train", *given, *run)
+    commands.run("evaluate", *given, f"hydra.run.dir={tmp_path / 'alone'}")
+    trained, alone = (commands.results(tmp_path / name) for name in ("run", "alone"))
+    assert trained["training"]["steps"] == 0
+    assert trained["test"]["per_episode"] == alone["test"]["per_episode"]
+    weights[1].unlink()
+    assert torch.equal(
+        fewshot.load(tmp_path / "run").model.backbone.network.layer1[0].conv1.weight, weights[0].layer1[0].conv1.weight
+    )
