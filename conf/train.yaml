@@ -22,6 +22,8 @@ episodes:
   seed: 0 # of the validation and test episodes, which all runs then share
   adapt: false # true shrinks episodes that the data cannot fill, and says so
 
+early_sizes: [] # [48,64] trains the first third at 48 pixels, the second at 64 and the last at full size
+
 trainer: # any argument of Lightning's Trainer
   max_epochs: 4
   check_val_every_n_epoch: 2 # the last epoch is always validated

@@ -4,4 +4,5 @@ dim: 128 # filters of the last block
 width: 64 # filters of the others
 pooling: max # max, mean or flatten, over the last 5x5 map
 standardise: false # BatchNorm without affine terms on the feature
+average_flips: false # when evaluating, average an image's feature with its mirror image's
 image_size: 84

@@ -9,6 +9,7 @@ class Backbone(nn.Module):
     """Maps normalised `(n, 3, size, size)` images to `(n, dim)` features. A plug-in sets `dim` and writes `forward`."""
 
     dim: int
+    takes_any_size = False
 
     def preprocessing(self) -> dict[str, Any]:
         """The arguments of `fewshot.data.preprocessing.Preprocessing` in which this backbone departs from the paper."""

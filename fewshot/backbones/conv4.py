@@ -25,11 +25,17 @@ class Conv4(Backbone):
 
     The last block has `dim` filters and the others `width`. `pooling` turns its 5x5 map into a feature: "max" and
     "mean" give `dim` numbers, "flatten" gives `25 * dim`. `standardise` adds BatchNorm without affine terms on the
-    feature, which otherwise stays in one orthant.
+    feature, which otherwise stays in one orthant. With `average_flips`, evaluation also looks at the mirror image.
     """
 
     def __init__(
-        self, dim: int = 128, width: int = 64, pooling: str = "max", standardise: bool = False, image_size: int = 84
+        self,
+        dim: int = 128,
+        width: int = 64,
+        pooling: str = "max",
+        standardise: bool = False,
+        average_flips: bool = False,
+        image_size: int = 84,
     ) -> None:
         super().__init__()
         for key, value, least in [("dim", dim, 1), ("width", width, 1), ("image_size", image_size, 16)]:
@@ -37,7 +43,8 @@ class Conv4(Backbone):
                 raise InputError(f"backbone.{key} must be a whole number of at least {least}, not {value!r}.")
         if pooling not in POOLINGS:
             raise InputError(f"backbone.pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
-        self.pooling = pooling
+        self.pooling, self.average_flips = pooling, average_flips
+        self.takes_any_size = pooling != "flatten"
         self.image_size = image_size
         self.dim = dim * (image_size // 16) ** 2 if pooling == "flatten" else dim
         self.blocks = nn.Sequential(Block(3, width), Block(width, width), Block(width, width), Block(width, dim))
@@ -50,6 +57,11 @@ class Conv4(Backbone):
         return self.blocks(images)
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.average_flips and not self.training:
+            return (self._features(images) + self._features(images.flip(-1))) / 2
+        return self._features(images)
+
+    def _features(self, images: Tensor) -> Tensor:
         maps = self.feature_map(images)
         if self.pooling == "max":
             maps = maps.flatten(2).max(-1).values

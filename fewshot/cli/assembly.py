@@ -24,7 +24,7 @@ from fewshot.data.cache import cached_originals
 from fewshot.data.index import DataIndex
 from fewshot.errors import InputError
 from fewshot.evaluation import Evaluation
-from fewshot.model import build_model
+from fewshot.model import FewShotModel, build_model
 from fewshot.training.datamodule import EpisodicDataModule
 from fewshot.training.module import FewShotModule
 from fewshot.training.objectives import Episodic, Objective
@@ -86,6 +86,7 @@ def build_data(job: Job, index: DataIndex, module: FewShotModule, trainer: Train
     shape = fitting_episodes(index, "train", episodes, "train") if episodic else episode_shape(episodes, "train")
     shapes = {name: fitting_episodes(index, name, episodes, name) for name in ("val", "test")}
     seed = whole_number("episodes.seed", episodes["seed"])
+    sizes = _epoch_sizes(config["early_sizes"], trainer.max_epochs or 0, model)
     accelerated = trainer.strategy.root_device.type != "cpu"
     workers = config["workers"]
     if workers is None:  # on a CPU, workers would only take cores from the step
@@ -98,7 +99,25 @@ def build_data(job: Job, index: DataIndex, module: FewShotModule, trainer: Train
     sampler = module.objective.prepare(train.labels, shape, model.backbone.dim)
     originals = cached_originals(train, cache_dir, config["cache_max_side"])
     batches = TrainingBatches(
-        originals, train.labels, sampler, augmentation, model.preprocessing, config["seed"], shape.count, accelerated
+        originals,
+        train.labels,
+        sampler,
+        augmentation,
+        model.preprocessing,
+        config["seed"],
+        shape.count,
+        accelerated,
+        sizes,
     )
     validation, test = (Evaluation(index.splits[name], shapes[name], seed, model, cache_dir) for name in shapes)
     return EpisodicDataModule(batches, validation, test, workers)
+
+
+def _epoch_sizes(early_sizes: Any, epochs: int, model: FewShotModel) -> list[int]:
+    """Each early size gets an equal share of the epochs, and so does the full size, which comes last."""
+    if not isinstance(early_sizes, list) or not all(type(size) is int and size >= 16 for size in early_sizes):
+        raise InputError(f"early_sizes must be a list of sizes of 16 or more, such as [48,64], not {early_sizes}.")
+    if early_sizes and not model.backbone.takes_any_size:
+        raise InputError("This backbone needs images of one size. Use early_sizes=[].")
+    sizes = [min(size, model.preprocessing.size) for size in [*early_sizes, model.preprocessing.size]]
+    return [sizes[((epoch + 1) * len(sizes) - 1) // epochs] for epoch in range(epochs)] if early_sizes else []

@@ -5,13 +5,14 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial, update_wrapper
 from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
 from omegaconf import DictConfig, MissingMandatoryValue, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -40,7 +41,9 @@ def _run_job(job: Callable[[DictConfig], Any], config: DictConfig) -> Any:
     # Here and not in run_command, because a launcher may call this in another process.
     process.quieten()
     try:
-        return job(config)
+        # Hydra would put a line of all overrides before the message. In a sweep, that line names the job.
+        with short_errors() if HydraConfig.get().mode == RunMode.RUN else nullcontext():
+            return job(config)
     finally:
         logging.disable(logging.NOTSET)  # a sweeper in this process logs its findings
 

@@ -59,7 +59,7 @@ class Job:
                 f"A resumed run keeps its settings, so {key} cannot change. Start a new run, or change only: "
                 f"{', '.join(name for name in sorted(OPERATIONAL + LENGTH) if name != 'resume')}."
             )
-        if key == "trainer.max_epochs" and self.config["scheduler"].get("total_steps") == "auto":
+        if key == "trainer.max_epochs" and ("auto" in self.config["scheduler"].values() or self.config["early_sizes"]):
             raise InputError("This run's schedule was laid out for its trainer.max_epochs. Start a new, longer run.")
         if key not in known and key not in self.config and not key.startswith("trainer."):
             raise unknown_key(key, known)

@@ -17,6 +17,9 @@ from fewshot.cli.process import global_rank
 
 def main() -> None:
     resuming = any(argument.startswith("resume=") for argument in sys.argv[1:])
+    if "data=folder" in sys.argv and not resuming and not any(text.startswith("experiment=") for text in sys.argv):
+        # Hydra cannot let one group choose others in this command alone, and fewshot-evaluate shares `data`.
+        sys.argv.insert(sys.argv.index("data=folder"), "experiment=folder")
     run_command("train", train, open_keys=[""] if resuming else ["trainer."])
 
 

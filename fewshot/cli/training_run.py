@@ -52,7 +52,7 @@ def run(job: Job) -> None:
         job.save()
         _write_split(job.folder, index)
 
-    learns = trainer.max_epochs != 0 and bool(module.trainable())
+    learns = trainer.max_epochs != 0 and any(weight.requires_grad for weight in module.model.parameters())
     if learns and trainer.world_size > 1 and not _is_rank(trainer):
         return run_ranks(job, trainer.num_devices)
 

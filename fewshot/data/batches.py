@@ -18,7 +18,7 @@ class TrainingBatches(Dataset[dict[str, Tensor]]):
     """For `DataLoader(batch_size=None)`, with a sampler that yields `(epoch, index)`.
 
     An item holds `labels` and uint8 `images`. Move it to the training device, then call `finish`. With `on_device`,
-    the jitter and the flips are left for `finish` too.
+    the jitter and the flips are left for `finish` too. `epoch_sizes` gives the first epochs other image sizes.
     """
 
     def __init__(
@@ -31,10 +31,12 @@ class TrainingBatches(Dataset[dict[str, Tensor]]):
         seed: int,
         batches_per_epoch: int,
         on_device: bool,
+        epoch_sizes: Sequence[int] = (),
     ) -> None:
         self.originals, self.labels, self.sampler = originals, np.asarray(labels, np.int64), sampler
         self.augmentation, self.preprocessing = augmentation, preprocessing
         self.seed, self.batches_per_epoch, self.on_device = seed, batches_per_epoch, on_device
+        self.epoch_sizes = epoch_sizes
 
     def __len__(self) -> int:
         return self.batches_per_epoch
@@ -47,7 +49,7 @@ class TrainingBatches(Dataset[dict[str, Tensor]]):
         canvases = shapes.max(1, keepdims=True).repeat(2, 1) if self.preprocessing.fit == "pad" else shapes
         drawn = self.augmentation.draw(sampling_random.key(self.seed, "augmentation", epoch, index), canvases)
 
-        size = self.preprocessing.size
+        size = self.epoch_sizes[epoch] if epoch < len(self.epoch_sizes) else self.preprocessing.size
         images = np.empty((len(positions), size, size, 3), np.uint8)
         for row, position in enumerate(positions.tolist()):
             original = self.originals[position]

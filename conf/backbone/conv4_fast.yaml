@@ -1,0 +1,6 @@
+# Conv-4 as the whole-class recipes use it.
+defaults:
+  - conv4
+  - _self_
+
+standardise: true

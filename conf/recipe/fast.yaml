@@ -1,0 +1,6 @@
+# @package _global_
+# What the whole-class experiments share.
+episodes:
+  train: {count: 100}
+  val: {way: 5, shot: 1, query: 15, count: 2000}
+  test: {way: 5, shot: 1, query: 15, count: 10000}
