@@ -24,7 +24,7 @@ MODES = (None, "online", "offline", "disabled")
 class WandbLogger(Logger):
     """Settings left at None come from wandb's own: WANDB_PROJECT, WANDB_MODE, `wandb offline` and so on.
 
-    Epoch n is wandb's step 2n, and the results that follow it are step 2n + 1, so a finished run can be trained further.
+    Epoch n is wandb's step 2n and the results are the odd step after it, so a finished run can be trained further.
     """
 
     def __init__(
