@@ -75,4 +75,7 @@ def join(direction: Tensor, rho: Tensor) -> Points:
 
 def split(points: Points) -> tuple[Tensor, Tensor]:
     """Directions `(..., dim)` and `rho` `(..., 1)`."""
-    return points[..., :-1], points[..., -1:]
+    if torch.compiler.is_exporting():  # ONNX cannot fold a split of constants
+        return points[..., :-1], points[..., -1:]
+    direction, rho = points.split([points.shape[-1] - 1, 1], -1)  # its gradient is cheaper than two slices'
+    return direction, rho

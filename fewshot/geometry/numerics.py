@@ -4,6 +4,7 @@ None of them branches in Python on a value, and all are built from operations th
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,6 +26,13 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         return a @ b
 
 
+def take_rows(table: Tensor, rows: Tensor) -> Tensor:
+    """Rows `(..., n)` of `(..., m, dim)` tables, as `(..., n, dim)`. Leading dimensions broadcast."""
+    flat = table.reshape(-1, table.shape[-1])
+    starts = torch.arange(0, flat.shape[0], table.shape[-2], device=rows.device).view(*table.shape[:-2], 1)
+    return torch.nn.functional.embedding(starts + rows, flat)  # whole rows at a time, unlike gather
+
+
 def norm(x: Tensor) -> Tensor:
     return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
 
@@ -35,9 +43,34 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
 
 def polar(x: Tensor) -> tuple[Tensor, Tensor]:
     """Unit directions `(..., dim)` and norms `(..., 1)`. A zero vector has direction zero."""
-    length = norm(x)
-    zero = length <= SMALLEST_NORM
-    return x * length.masked_fill(zero, 1).reciprocal().masked_fill(zero, 0), length.masked_fill(zero, 0)
+    return _Polar.apply(x)
+
+
+class _Polar(torch.autograd.Function):
+    """Autograd would pass over the vectors twice as often."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor) -> tuple[Tensor, Tensor]:
+        length = norm(x)
+        length = length.masked_fill(length <= SMALLEST_NORM, 0)
+        return x * safe_reciprocal(length), length
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor], output: tuple[Tensor, Tensor]) -> None:
+        ctx.save_for_backward(*output)
+
+    @staticmethod
+    def backward(ctx: Any, by_direction: Tensor, by_length: Tensor) -> Tensor:
+        direction, length = ctx.saved_tensors
+        turn = by_direction * safe_reciprocal(length)
+        return torch.addcmul(turn, direction, by_length - dot(turn, direction))
+
+
+def safe_reciprocal(x: Tensor) -> Tensor:
+    zero = x == 0
+    return x.masked_fill(zero, 1).reciprocal().masked_fill(zero, 0)
 
 
 def safe_sqrt(x: Tensor) -> Tensor:

@@ -10,11 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewshot.geometry.numerics import dot, matmul, norm
+from fewshot.geometry.numerics import dot, matmul, norm, take_rows
+
+SMALL_SET = 512
 
 
 def squared_distances(x: Tensor, y: Tensor) -> Tensor:
-    """`(..., n, dim)` and `(..., m, dim)` to `(..., n, m)`. Give the smaller set as `y`."""
+    """`(..., n, dim)` and `(..., m, dim)` to `(..., n, m)`."""
+    if y.shape[-2] > SMALL_SET and not torch.compiler.is_exporting() and x.shape[-2] < y.shape[-2]:
+        return _SquaredDistances.apply(y, x).mT  # the table of |a − y|² must not outgrow the result
     return _SquaredDistances.apply(x, y)
 
 
@@ -32,11 +36,11 @@ class _SquaredDistances(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, y: Tensor) -> Tensor:
-        nearest = (dot(y, y).mT - 2 * matmul(x, y.mT)).argmin(-1, keepdim=True)
-        choice = (nearest == torch.arange(y.shape[-2], device=y.device)).to(y.dtype)
-        offset = matmul(choice, y).sub_(x)
+        nearest = (dot(y, y).mT - 2 * matmul(x, y.mT)).argmin(-1)
+        offset = take_rows(y, nearest).sub_(x)
         along = matmul(offset, y.mT)
-        squares = norm(offset).square() + 2 * (along - dot(along, choice)) + matmul(choice, _mutual_squares(y))
+        across = along - along.gather(-1, nearest.unsqueeze(-1))
+        squares = norm(offset).square() + 2 * across + take_rows(_mutual_squares(y), nearest)
         return squares.clamp(min=0)
 
     @staticmethod

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from fewshot.geometry.numerics import take_rows
 from fewshot.heads.base import Fit, Head
 
 
@@ -10,7 +11,10 @@ class PrototypeHead(Head):
     """Logits are `−scale ×` the distance to each class's midpoint (Snell et al., NeurIPS 2017)."""
 
     def fit(self, support: Tensor, membership: Tensor) -> Fit:
-        return {"prototypes": self.geometry.midpoint(self.geometry.embed(support), membership.float())}
+        points = self.geometry.embed(support)
+        if membership.shape[-1] == membership.shape[-2]:  # one example a class, which is its own midpoint
+            return {"prototypes": take_rows(points, membership.float().argmax(-1))}
+        return {"prototypes": self.geometry.midpoint(points, membership.float())}
 
     def score(self, fit: Fit, query: Tensor) -> Tensor:
         distances = self.geometry.pairwise_distance(self.geometry.embed(query), fit["prototypes"])

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 
 from fewshot.reporting.comparison import Cell, Comparison, group
 from fewshot.reporting.figures import COLOURS, add_legend, legend_columns
@@ -58,9 +59,13 @@ def _accuracy_figure(
     lines: dict[str, list[Cell]], styles: dict[str, dict[str, Any]], label: str, position: Callable[[Cell], float]
 ) -> Figure:
     figure, (axes,) = _figure(1, {name: styles[name] for name in lines}, height=3.8)
-    for name, cells in lines.items():
+    for number, (name, cells) in enumerate(lines.items()):
         x, mean, width = np.array(sorted((position(cell), 100 * cell.accuracy, 100 * cell.ci95) for cell in cells)).T
-        axes.errorbar(x, mean, width, marker="o", markersize=4, capsize=3, elinewidth=0.8, **styles[name])
+        # Side by side by a few points, so that no interval hides another.
+        aside = ScaledTranslation((number - (len(lines) - 1) / 2) * 3 / 72, 0, figure.dpi_scale_trans)
+        bars = axes.errorbar(x, mean, width, marker="o", markersize=4, elinewidth=0.8, **styles[name])
+        for part in bars.get_children():
+            part.set_transform(axes.transData + aside)
     axes.set(xscale="log", xlabel=label, ylabel="Test accuracy (%), 95% interval")
     if len(ticks := sorted({position(cell) for cells in lines.values() for cell in cells})) <= 10:
         axes.set_xticks(ticks, [f"{tick:.4g}" for tick in ticks])

@@ -51,7 +51,7 @@ def markdown(sections: Sequence[Section], left_out: Sequence[str]) -> str:
 
 
 def latex(sections: Sequence[Section]) -> str:
-    blocks = [r"% Needs \usepackage{booktabs}."]
+    blocks = [r"% Needs \usepackage{booktabs,graphicx}."]
     for section in sections:
         for table in section.tables:
             header, *rows = (" & ".join(row) + r" \\" for row in _aligned(table, _latex, r"\textbf{{{}}}"))
@@ -61,10 +61,11 @@ def latex(sections: Sequence[Section]) -> str:
                 r"\begin{table}",
                 r"\centering\small",
                 rf"\caption{{{caption}}}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrink only if too wide
                 rf"\begin{{tabular}}{{{columns}}}",
             ]
             body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-            blocks.append("\n".join([*opening, *body, r"\end{tabular}", r"\end{table}"]))
+            blocks.append("\n".join([*opening, *body, r"\end{tabular}}", r"\end{table}"]))
     return "\n\n".join(blocks) + "\n"
 
 

@@ -13,16 +13,17 @@ from fewshot.reporting.formats import printable
 from fewshot.reporting.tables import Section, Table
 
 STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 62rem; margin: 2rem auto;
+body { font: 14px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 62rem; margin: 2rem auto;
   padding: 0 1rem; overflow-wrap: anywhere }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d0d7de }
 h3 { font-size: 1rem; margin: 1.8rem 0 .4rem }
 .scroll { overflow-x: auto }
-table { border-collapse: collapse; border-block: 2px solid; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: .2rem .7rem; text-align: left }
-th { border-bottom: 1px solid }
+table { border-collapse: collapse; border-block: 2px solid; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+th, td { padding: .2rem .55rem; text-align: left }
+th { border-bottom: 1px solid; vertical-align: bottom }
 tbody tr:nth-child(even) { background: #f4f6f8 }
 .figure { text-align: right }
+td.figure { white-space: nowrap }
 .note { color: #57606a; font-size: .87rem; margin: .4rem 0 }
 img { width: 100% }
 """

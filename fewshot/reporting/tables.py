@@ -79,18 +79,19 @@ def difference_table(comparison: Comparison, baseline: str = "") -> Table:
 
 def detail_table(comparison: Comparison) -> Table:
     names = [name for name in MEASURES if any(cell.measure(name) is not None for cell in comparison.cells)]
+    show_k = "geometry.k" not in comparison.keys and any(cell.runs[0].k for cell in comparison.cells)
     rows = [
         [
             *cell.row,
             str(cell.dim),
             str(len(cell.runs)),
             str(len(cell.runs[0].per_episode)),
-            ABSENT if cell.runs[0].k is None else f"{cell.runs[0].k:g}",
+            *[ABSENT if cell.runs[0].k is None else f"{cell.runs[0].k:g}"] * show_k,
             *(_measure(cell, name) for name in names),
         ]
         for cell in comparison.cells
     ]
-    header = [*comparison.keys, "dim", "seeds", "episodes", "k", *(MEASURES[name][0] for name in names)]
+    header = [*comparison.keys, "dim", "seeds", "episodes", *["k"] * show_k, *(MEASURES[name][0] for name in names)]
     note = "Means over seeds. Choose between settings by validation accuracy, not by test accuracy."
     return Table("Details", header, rows, len(comparison.keys), note)
 

@@ -106,6 +106,11 @@ def test_values_and_gradients_are_finite_everywhere(head, dtype):
             assert all(values.isfinite().all() for values in (logits, *gradients)), (size, labels)
 
 
+def test_one_example_gives_the_logits_of_its_two_copies(head):
+    support, query, labels = features(3, 4).float(), features(5, 4, seed=1).float(), torch.tensor([2, 0, 1])
+    torch.testing.assert_close(head(support, labels, query), head(support.repeat(2, 1), labels.repeat(2), query))
+
+
 def test_broken_features_are_not_hidden(head):
     support, query = features(6, 4), features(2, 4)
     query[0, 0] = torch.nan

@@ -76,6 +76,11 @@ def test_squared_distances_between_many_near_equal_vectors(dtype, gap, tolerance
     torch.testing.assert_close(squared_distances(x, y).double(), expected, rtol=tolerance, atol=0)
 
 
+def test_few_against_very_many():
+    x, y = randn(3, 2), randn(200_000, 2, seed=1)
+    torch.testing.assert_close(squared_distances(x, y), (x[:, None] - y).square().sum(-1), rtol=1e-12, atol=0)
+
+
 def test_equal_features_are_no_distance_apart_however_far_out():
     geometry = Hyperboloid(-1.0)
     points = geometry.embed(20 * randn(30, 1, 128))

@@ -19,6 +19,15 @@ def test_each_episode_may_have_its_own_labels():
     assert logits.tolist() == [[[-5, -3]], [[-3, -5]]]
 
 
+def test_one_shot_in_any_order():
+    head, labels = PrototypeHead(Euclidean(squared=True)), torch.tensor([[2, 0, 1], [0, 1, 2]])
+    assert head(SUPPORT, labels, QUERY).tolist() == [[[-9, -16, -52]], [[-52, -9, -16]]]
+    assert head(torch.stack([SUPPORT, SUPPORT.flip(0)]), labels[0], QUERY).tolist() == [
+        [[-9, -16, -52]],
+        [[-9, -52, -16]],
+    ]
+
+
 def test_learnt_scale_gets_a_gradient():
     head = PrototypeHead(Euclidean(), scale=2, learn_scale=True)
     head(SUPPORT, LABELS, QUERY).sum().backward()

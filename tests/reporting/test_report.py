@@ -87,7 +87,7 @@ def test_names_stay_text(awkward):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(awkward):
-    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{report}\end{document}"
+    document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{report}\end{document}"
     (awkward / "paper.tex").write_text(document)
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=awkward, capture_output=True)
     assert done.returncode == 0, done.stdout
