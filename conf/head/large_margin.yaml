@@ -3,5 +3,5 @@ _target_: fewshot.heads.LargeMarginHead
 scale: 1.0 # multiplies the logits
 learn_scale: false
 loss: square # hinge, square or logistic
-budget: 0.0 # the geodesic length of the perturbations to resist
+budget: 0.5 # the geodesic length of the perturbations to resist
 steps: 10

@@ -1,7 +1,7 @@
 """Heads that fit one hyperbolic hyperplane a class (Weber et al., NeurIPS 2020), with gradients through the fit.
 
-A logit is `<v,x>` over the query's time coordinate, with the support's centre at the origin: an affine function in
-the Klein model. Signed distances would rank the classes alike but are steps far from the origin, useless to train on.
+A logit is `<v,x>` over the query's time coordinate, with the support moved near the origin: an affine function in
+the Klein model. Signed distances rank the classes alike, but are steps far from the origin, useless to train on.
 """
 
 from abc import abstractmethod
@@ -13,7 +13,7 @@ from torch import Tensor
 from fewshot.errors import InputError
 from fewshot.geometry import Geometry, HyperbolicGeometry
 from fewshot.heads.base import Fit, Head
-from fewshot.margin.centring import Centred, centre_on, find_centre, lift
+from fewshot.margin.centring import Centred, centre_on, find_centre, lift, spread_of
 from fewshot.margin.certificates import linear_radius
 from fewshot.margin.checks import check_count, unit_budget
 from fewshot.margin.fitting import balanced_weights, in_span, mean_score, refine, ridge_start
@@ -21,11 +21,13 @@ from fewshot.margin.hyperplanes import normalize
 from fewshot.margin.losses import check_loss
 from fewshot.margin.perceptrons import run_perceptron
 
-LIFT_RADIUS = 2.0  # the root mean square norm of a lifted support set
-LOGIT_GAIN = 3.0
-RIDGE = 1.0
+# Chosen on validation classes.
+LIFT_RADIUS = 1.5  # the root mean square norm of a lifted support set
+SHORTFALL = 2.0
+LOGIT_GAIN = 2.5
+RIDGE = 1.5
 STEP_SIZE = 0.5
-START_WEIGHT = 4.0  # how many perceptron updates the start counts for
+START_WEIGHT = 32.0  # how many perceptron updates the start counts for
 
 
 class HyperplaneHead(Head):
@@ -51,21 +53,19 @@ class HyperplaneHead(Head):
         with _full_precision(support):
             points = self._embed(support)
             if isinstance(self.geometry, HyperbolicGeometry):
-                frame = {"centre": find_centre(points)}
+                frame = {"centre": _short_of(find_centre(points))}
             else:
-                mean = points.mean(-2, keepdim=True)
-                variance = (points - mean).square().sum(-1, keepdim=True).mean(-2, keepdim=True)
-                frame = {"centre": mean, "unit": (variance + 1e-12).sqrt() / LIFT_RADIUS}
+                frame = {"centre": points.mean(-2, keepdim=True), "unit": spread_of(points) / LIFT_RADIUS}
             signs = 2 * membership.to(points.dtype) - 1
             signs = signs.expand(torch.broadcast_shapes(signs.shape, (*points.shape[:-2], 1, 1)))
             return {**frame, "vectors": in_span(_centred(frame, points), lambda x: self._fit_vectors(x, signs))}
 
     def _fit_vectors(self, points: Centred, signs: Tensor) -> Tensor:
-        """The hyperplanes, scaled so that a class's logit averages `2 · LOGIT_GAIN` more on it than on the rest."""
-        curved = self.budget > 0 and isinstance(self.geometry, HyperbolicGeometry)
-        hyperplanes = self._fit_hyperplanes(points, signs, self.budget * self.geometry.s if curved else self.budget)
-        gap = mean_score(points, signs, hyperplanes)
-        return hyperplanes * LOGIT_GAIN * gap.relu() / (gap**2 + (1e-3 * points.spread) ** 2)
+        """The hyperplanes times one factor, so that a class's logit averages `2 · LOGIT_GAIN` more on it than off."""
+        s = self.geometry.s if self.budget > 0 and isinstance(self.geometry, HyperbolicGeometry) else 1.0
+        hyperplanes = self._fit_hyperplanes(points, signs, self.budget * s)
+        gap = mean_score(points, signs, hyperplanes).abs().mean(-2, keepdim=True)
+        return hyperplanes * LOGIT_GAIN * gap / (gap**2 + (1e-3 * points.spread) ** 2)
 
     def score(self, fit: Fit, query: Tensor) -> Tensor:
         with _full_precision(query):
@@ -97,7 +97,7 @@ class LargeMarginHead(HyperplaneHead):
         scale: float = 1.0,
         learn_scale: bool = False,
         loss: str = "square",
-        budget: float = 0.0,
+        budget: float = 0.5,
         steps: int = 10,
     ) -> None:
         super().__init__(geometry, scale, learn_scale, budget, steps)
@@ -113,7 +113,7 @@ class LargeMarginHead(HyperplaneHead):
 
 
 class PerceptronHead(HyperplaneHead):
-    """The bisector of each class's mean and the rest's, then up to `steps` updates of the adversarial perceptron."""
+    """A ridge fit, then up to `steps` updates of the adversarial perceptron."""
 
     def __init__(
         self, geometry: Geometry, scale: float = 1.0, learn_scale: bool = False, budget: float = 0.0, steps: int = 30
@@ -122,11 +122,21 @@ class PerceptronHead(HyperplaneHead):
 
     def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: Tensor | float) -> Tensor:
         spread, on_host = points.spread, signs.device.type == "cpu"
-        start = START_WEIGHT * spread * normalize(ridge_start(points, signs, None))
+        start = START_WEIGHT * spread * normalize(ridge_start(points, signs, RIDGE))
         result = run_perceptron(
             points.rays, signs, start, alpha, self.steps, sizes=points.sizes, spread=spread, stop_early=on_host
         )
         return normalize(result.hyperplanes)
+
+
+def _short_of(centre: Tensor) -> Tensor:
+    """A point up to `SHORTFALL` before the centre, on the way from the origin.
+
+    Seen from their very centre, a few points in many dimensions are all equally far apart, which costs two points
+    of 1-shot accuracy.
+    """
+    rho = centre[..., -1:]
+    return torch.cat([centre[..., :-1], rho - SHORTFALL * (rho / (2 * SHORTFALL)).tanh()], -1)
 
 
 def _centred(frame: Fit, points: Tensor) -> Centred:

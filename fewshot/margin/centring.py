@@ -33,8 +33,12 @@ class Centred(NamedTuple):
 
     @property
     def spread(self) -> Tensor:
-        """The root mean square norm, `(..., 1, 1)`; positive also for equal points."""
-        return (self.klein.square().sum(-1, keepdim=True).mean(-2, keepdim=True) + 1e-12).sqrt()
+        """The root mean square distance from the mean, `(..., 1, 1)`; positive also for equal points."""
+        return spread_of(self.klein)
+
+
+def spread_of(x: Tensor) -> Tensor:
+    return ((x - x.mean(-2, keepdim=True)).square().sum(-1, keepdim=True).mean(-2, keepdim=True) + 1e-12).sqrt()
 
 
 def find_centre(polar: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Adversarial gradient descent as the paper states it (algorithm 2). `fitting` has the form that the heads use."""
+"""Adversarial gradient descent (algorithm 2). `fitting` has the form that the heads use."""
 
 import math
 from typing import NamedTuple
@@ -38,11 +38,14 @@ def adversarial_descent(
     step_size: Tensor | float = 0.01,
     start: Tensor | None = None,
     flipping_only: bool = False,
+    project: bool = True,
     bound: float | None = None,
 ) -> DescentResult:
     """Each step, descend the mean loss of the adversarial examples, held fixed, and rescale to `<w,w> = 1`.
 
     Budget 0 is Cho et al.'s hyperbolic SVM. `flipping_only` keeps just the misclassified examples, as the paper does.
+    `project` drops the part of the step that changes `<w,w>`. The paper keeps it, and its rescaling can then raise the
+    loss however short the step.
     `start` defaults to the paper's, the first axis.
     `bound` is the logistic loss's R, by default its value at the start.
     """
@@ -70,8 +73,10 @@ def adversarial_descent(
         pull = loss_slope(loss, robust, reach) * chosen / chosen.sum(-1, keepdim=True).clamp_min(1e-30)
         # y·x̃ = stretch·y·x - sinh(α)·w/sqrt(1 + z²), so the examples are summed without being built.
         towards_w = math.sinh(alpha) * (pull * (1 + z * z).rsqrt()).sum(-1, keepdim=True)
-        moved = w + rate * flip_time((pull * stretch * signs) @ points - towards_w * w)
-        w = _rescale(w, moved)
+        downhill = (pull * stretch * signs) @ points - towards_w * w
+        if project:
+            downhill = downhill - (downhill * w).sum(-1, keepdim=True) / w.square().sum(-1, keepdim=True) * w
+        w = _rescale(w, w + rate * flip_time(downhill))
     return DescentResult(w, *torch.stack(history, 1))
 
 

@@ -45,7 +45,8 @@ class HyperplaneClassifier(ClassifierMixin, BaseEstimator, ABC):
         if len(classes) < 2:
             raise InputError("y has only one class. Give examples of at least two.")
         scaled = torch.tensor(np.ascontiguousarray(rows)) * curvature_scale(self.k)
-        coordinates = "hyperboloid" if scaled.shape[1] > 1 and on_hyperboloid(scaled).all() else "ball"
+        outside = scaled.shape[1] > 1 and scaled.norm(dim=-1).max() >= 1
+        coordinates = "hyperboloid" if outside and on_hyperboloid(scaled).all() else "ball"
         polar, sheet = _polar(scaled, coordinates, self.k)
         centre = find_centre(polar)
         points = centre_on(polar, centre)
@@ -93,7 +94,7 @@ class LargeMarginClassifier(HyperplaneClassifier):
     After `fit`: `classes_`, `coordinates_` (ball or hyperboloid), `hyperplanes_` and their training `margins_`.
     """
 
-    def __init__(self, k: float = -1.0, loss: str = "hinge", budget: float = 0.0, steps: int = 100) -> None:
+    def __init__(self, k: float = -1.0, loss: str = "hinge", budget: float = 0.5, steps: int = 100) -> None:
         self.k = k
         self.loss = loss
         self.budget = budget
@@ -103,14 +104,15 @@ class LargeMarginClassifier(HyperplaneClassifier):
         check_loss(self.loss)
         check_count(self.steps, "steps")
         start, rates = ridge_start(points, signs, ridge=1.0), np.geomspace(0.3, 0.003, self.steps).tolist()
-        return refine(points, signs, balanced_weights(signs), start, self.loss, alpha, rates)
+        weights = balanced_weights(signs).sqrt()  # halfway between weighting the points and the sides equally
+        return refine(points, signs, weights, start, self.loss, alpha, rates)
 
 
 class HyperbolicPerceptron(HyperplaneClassifier):
     """The corrected perceptron; with a `budget`, the adversarial one. On overlapping classes, keeps its best iterate.
 
     `max_updates=None` allows each hyperplane 10,000, and proportionally fewer (at least 200) past 20,000 pairs of a
-    point and a hyperplane. After `fit` it also has `converged_` and `n_updates_`, one count a hyperplane.
+    point and a hyperplane. After `fit` it also has `converged_`, and `n_updates_` for each hyperplane.
     """
 
     def __init__(self, k: float = -1.0, budget: float = 0.0, max_updates: int | None = None) -> None:
@@ -125,11 +127,16 @@ class HyperbolicPerceptron(HyperplaneClassifier):
         points, signs = Centred(points.klein[order], points.log_time[order]), signs[:, order]
         start = signs.new_zeros(len(signs), points.klein.shape[-1] + 1)
         result = run_perceptron(points.rays, signs, start, alpha, limit, sizes=points.sizes, spread=points.spread)
-        self.converged_, self.n_updates_ = bool(result.converged.all()), result.updates.numpy()
+        self.n_updates_ = result.updates.numpy()
+        return result.hyperplanes
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        super().fit(X, y)
+        self.converged_ = bool((self.margins_ > self.budget + 1e-12).all())
         if not self.converged_:
             advice = "Raise max_updates, or use LargeMarginClassifier if the classes overlap."
-            warnings.warn(f"The perceptron did not converge in {limit} updates. {advice}", ConvergenceWarning, 2)
-        return result.hyperplanes
+            warnings.warn(f"The perceptron did not converge. {advice}", ConvergenceWarning, stacklevel=2)
+        return self
 
 
 def _polar(rows: Tensor, coordinates: str, k: float) -> tuple[Tensor, Tensor]:

@@ -4,14 +4,17 @@ All of it runs on centred points, can be differentiated, and never waits for the
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 from fewshot.margin.adversarial import robust_score
 from fewshot.margin.centring import Centred
-from fewshot.margin.hyperplanes import hyperplane, length, normal_and_offset, products
+from fewshot.margin.hyperplanes import flip_time, hyperplane, length, normal_and_offset, products
 from fewshot.margin.losses import estimate_bound, loss_slope
+
+BLOCK = 2048
 
 
 def in_span(points: Centred, fit: Callable[[Centred], Tensor]) -> Tensor:
@@ -21,7 +24,7 @@ def in_span(points: Centred, fit: Callable[[Centred], Tensor]) -> Tensor:
         return fit(points)
     gram = points.klein @ points.klein.mT
     # Centred or equal points are dependent; the jitter gives each a sliver of a dimension to itself.
-    jitter = points.spread**2 * n * torch.finfo(gram.dtype).eps ** 0.75
+    jitter = (gram.diagonal(0, -2, -1).sum(-1)[..., None, None] + 1e-12) * torch.finfo(gram.dtype).eps ** 0.75
     factor = torch.linalg.cholesky_ex(gram + jitter * torch.eye(n, dtype=gram.dtype, device=gram.device)).L
     w = fit(points._replace(klein=factor))
     weights = torch.linalg.solve_triangular(factor, w[..., :-1], upper=False, left=False)
@@ -36,19 +39,18 @@ def balanced_weights(signs: Tensor) -> Tensor:
     return (positive + negative) / 2
 
 
-def ridge_start(points: Centred, signs: Tensor, ridge: float | None) -> Tensor:
+def ridge_start(points: Centred, signs: Tensor, ridge: float) -> Tensor:
     """Hyperplanes halfway between the means of their two sides, with the normals of a ridge fit in the Klein model.
 
-    `ridge` is relative to the points' mean square norm; None is its limit, the difference of the means.
+    `ridge` is relative to the points' variance.
     """
     klein, weights = points.klein, balanced_weights(signs)
     normal = (weights * signs) @ klein / points.spread
-    if ridge is not None:
-        scaled = (klein - klein.mean(-2, keepdim=True)) / points.spread
-        identity = torch.eye(klein.shape[-1], dtype=klein.dtype, device=klein.device)
-        factor = torch.linalg.cholesky_ex(scaled.mT @ scaled / ridge + identity).L
-        half = torch.linalg.solve_triangular(factor.mT, normal, upper=True, left=False)
-        normal = torch.linalg.solve_triangular(factor, half, upper=False, left=False)
+    scaled = (klein - klein.mean(-2, keepdim=True)) / points.spread
+    identity = torch.eye(klein.shape[-1], dtype=klein.dtype, device=klein.device)
+    factor = torch.linalg.cholesky_ex(scaled.mT @ scaled / ridge + identity).L
+    half = torch.linalg.solve_triangular(factor.mT, normal, upper=True, left=False)
+    normal = torch.linalg.solve_triangular(factor, half, upper=False, left=False)
     return torch.cat([normal, (normal * (weights @ klein)).sum(-1, keepdim=True)], -1)
 
 
@@ -73,15 +75,22 @@ def refine(
     With it, a point's loss is that of `z / (target · time)`: the farther out, the wider the margin asked of it.
     """
     normal, offset = normal_and_offset(start)
-    spread, pulls, rays = points.spread, weights * signs, points.rays
+    spread, rays = points.spread, points.rays
     if target is None:
-        rays, norms, gains = rays * points.log_time.exp(), 1.0, signs
+        rays, norms, gains = rays * points.log_time.exp(), torch.ones_like(points.sizes), signs
     else:
         norms, gains = points.sizes / target**2, signs / target
     bound = estimate_bound(gains * products(hyperplane(normal, offset), rays), alpha) if loss == "logistic" else 1.0
+    # Blocks of points that fit a CPU's cache.
+    blocks = list(zip(*(part.split(BLOCK, -1) for part in (rays.mT, gains, norms, weights * signs)), strict=True))
+
+    def block_pull(flipped: Tensor, x: Tensor, gains: Tensor, norms: Tensor, pulls: Tensor) -> Tensor:
+        robust, stretch = robust_score(gains * (flipped @ x), alpha, norms)
+        return (loss_slope(loss, robust, bound) * pulls * stretch) @ x.mT
+
     for rate in rates:
-        robust, stretch = robust_score(gains * products(hyperplane(normal, offset), rays), alpha, norms)
-        pull = (loss_slope(loss, robust, bound) * pulls * stretch) @ rays
+        flipped = flip_time(hyperplane(normal, offset))
+        pull = reduce(torch.add, (block_pull(flipped, *block) for block in blocks))
         along = (pull[..., :-1] * normal).sum(-1, keepdim=True)
         # Minus the gradient, in the frame of the hyperplane's point nearest the origin.
         turn = (pull[..., :-1] - along * normal) / spread

@@ -23,12 +23,12 @@ def square_loss(z: Tensor) -> Tensor:
 
 def logistic_loss(z: Tensor, bound: Tensor | float | None = None) -> Tensor:
     """Equation C.8. `bound` is the paper's R, by default the largest `|z|` along the last axis."""
-    return softplus(-(z / (2 * (estimate_bound(z) if bound is None else bound))).asinh())
+    return softplus(-(z / (2 * (estimate_bound(z.detach()) if bound is None else bound))).asinh())
 
 
 def estimate_bound(z: Tensor, alpha: Tensor | float = 0.0) -> Tensor:
     """The largest `|z|` along the last axis, over the points and all within `alpha` of them."""
-    return (z.detach().abs().amax(-1, keepdim=True).asinh() + alpha).sinh().clamp_min(1e-6)
+    return (z.abs().amax(-1, keepdim=True).asinh() + alpha).sinh().clamp_min(1e-6)
 
 
 def check_loss(loss: str, name: str = "loss") -> None:

@@ -63,7 +63,7 @@ def run_perceptron(
 ) -> PerceptronResult:
     """The loop, on points scaled to `-<x,x> = sizes`, `(..., 1, n)`. The hyperplanes come back unscaled.
 
-    Time moves at the rate `spread²`, which suits points that lie within `spread` of the origin.
+    Time moves at the rate `spread²`, which suits points that are about `spread` apart.
     """
     n, used, weights = points.shape[-2], signs != 0, balanced_weights(signs)
     points = points.expand(*signs.shape[:-2], *points.shape[-2:])

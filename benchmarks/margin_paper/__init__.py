@@ -1,0 +1,1 @@
+"""The experiments of Weber et al., *Robust large-margin learning in hyperbolic space*, on seeded synthetic data."""
