@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from fewshot.cli.command import chosen_options, plain, run_command
 from fewshot.cli.job import RESULTS, Job
+from fewshot.cli.launcher_requeue import requeueable
 from fewshot.cli.naming import override_key
 from fewshot.cli.process import global_rank
 
@@ -43,7 +44,8 @@ def train(config: DictConfig) -> float | None:
 def _run(job: Job) -> None:
     from fewshot.cli.training_run import run  # late, so that --help, launchers and skipped jobs do not import torch
 
-    run(job)
+    with requeueable():
+        run(job)
 
 
 def _new_job(config: DictConfig, sweeping: bool) -> Job:

@@ -53,9 +53,9 @@ class WandbLogger(Logger):
             os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
             import wandb
 
-            given = wandb.setup(wandb.Settings(silent=True, **({"mode": self.mode} if self.mode else {}))).settings
-            mode = self.mode or given.mode
-            if mode == "disabled":
+            chosen: dict[str, Any] = {"mode": self.mode} if self.mode else {}
+            given = wandb.setup(wandb.Settings(silent=True, **chosen)).settings
+            if given.mode == "disabled":
                 return
             if (folder / "run.yaml").exists():
                 config = config | {"choices": yaml.safe_load((folder / "run.yaml").read_text("utf-8"))["choices"]}
@@ -69,7 +69,7 @@ class WandbLogger(Logger):
                 "config": config,
                 "dir": folder,
             }
-            self._open(arguments, online=mode not in ("offline", "dryrun"))
+            self._open(arguments, online=given.mode not in ("offline", "dryrun"))
             # A wandb sweep owns the keys that it varies, such as geometry=poincare, and would hide those sections.
             for key, section in config.items():
                 if isinstance(section, dict) and not isinstance(self.run.config.get(key), dict):

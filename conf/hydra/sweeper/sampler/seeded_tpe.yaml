@@ -1,0 +1,5 @@
+# With a seed, a search that is started again draws the same trials, and finds them finished.
+defaults:
+  - tpe
+
+seed: 0

@@ -1,0 +1,247 @@
+"""hydra/launcher=devices: on a small command that needs no torch, then on the real ones."""
+
+import itertools
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from fewshot.checkpoint import LAST, load_checkpoint
+from fewshot.cli.launcher_slots import Slots, visible_gpus
+from fewshot.errors import InputError
+
+TOY_JOB = """
+import json, os, subprocess, sys, time
+from pathlib import Path
+from hydra.core.hydra_config import HydraConfig
+from fewshot.errors import InputError
+
+seen = []
+
+def job(config):
+    folder = Path(HydraConfig.get().runtime.output_dir)
+    if (folder / "results.json").exists():
+        return config.seed / 10
+    seen.append(config.seed)
+    print("output of", config.seed, repr(sys.stdin.read()))
+    record = {"seed": config.seed, "seen": seen, "devices": config.trainer.devices, "start": time.time()}
+    record |= {key: os.environ.get(key) for key in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")}
+    Path(f"started-{config.seed}").touch()
+    while len(list(Path().glob("started-*"))) < config.get("together", 0):
+        time.sleep(0.02)
+    action = "" if Path("mended").exists() else config.get("action")
+    if action == "hang":
+        child = subprocess.Popen(["sleep", "600"])
+        try:
+            Path(f"pids-{config.seed}").write_text(f"{os.getpid()} {child.pid}.")
+            time.sleep(600)
+        except KeyboardInterrupt:
+            Path(f"asked-{config.seed}").touch()
+            raise
+    if action == "refuse":
+        raise InputError("No such bird.")
+    if action == "crash":
+        1 / 0
+    if action == "die":
+        os.kill(os.getpid(), 9)
+    (folder / "results.json").write_text(json.dumps(record | {"end": time.time()}))
+    return config.seed / 10
+"""
+TOY_MAIN = """
+import atexit, sys
+from fewshot.cli.command import run_command
+from toy_job import job
+
+atexit.register(lambda: print("torch imported:", "torch" in sys.modules))
+run_command("train", job)
+"""
+
+
+@pytest.fixture
+def toy(tmp_path):
+    """Starts a sweep whose job is in a module beside the script, which is not the working directory."""
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code" / "toy_job.py").write_text(TOY_JOB)
+    (tmp_path / "code" / "toy.py").write_text(TOY_MAIN)
+    started = []
+
+    def start(*overrides, gpus="", command=None, **environment):
+        command = command or [sys.executable, "code/toy.py", "-m", "hydra/launcher=devices", *overrides]
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpus} | environment
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+def ended(process, code=0):
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == code, output
+    return output
+
+
+def records(folder):
+    return sorted((json.loads(path.read_text()) for path in folder.rglob("results.json")), key=lambda r: r["seed"])
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+def test_each_job_has_a_fresh_process_and_an_inherited_gpu_of_its_own(toy, tmp_path):
+    output = ended(toy("seed=0,1,2", "+together=2", gpus="3,GPU-8932f937-d72c"))
+    jobs = records(tmp_path)
+    assert [job["seen"] for job in jobs] == [[0], [1], [2]]
+    assert {job["CUDA_VISIBLE_DEVICES"] for job in jobs} == {"3", "GPU-8932f937-d72c"}
+    for one, other in itertools.combinations(jobs, 2):
+        overlap = one["start"] < other["end"] and other["start"] < one["end"]
+        assert not overlap or one["CUDA_VISIBLE_DEVICES"] != other["CUDA_VISIBLE_DEVICES"]
+    assert sorted(log.read_text() for log in tmp_path.rglob("job.log")) == [f"output of {n} ''\n" for n in range(3)]
+    assert "output of" not in output
+    assert "3 of 3 jobs finished." in output
+    assert "torch imported: False" in output
+
+
+def test_devices_per_job_sets_the_trainers_devices(toy, tmp_path):
+    ended(toy("seed=0,1", "+together=2", "hydra.launcher.devices_per_job=2", gpus="4,5,6,7"))
+    assert [(job["devices"], job["CUDA_VISIBLE_DEVICES"]) for job in records(tmp_path)] == [(2, "4,5"), (2, "6,7")]
+
+
+def test_failures_are_named_and_the_printed_command_runs_only_what_is_left(toy, tmp_path):
+    output = ended(toy("+action=refuse,crash,die,work", "hydra.launcher.jobs_per_device=1"), 1)
+    summary = output[output.index("1 of 4 jobs finished, 3 failed") :]
+    for action, error in [("refuse", "No such bird."), ("crash", "ZeroDivisionError"), ("die", "Ended by signal 9")]:
+        assert f"action={action}\n    {error}" in summary
+    assert "Traceback" not in output
+    (sweep,) = (tmp_path / "runs" / "sweeps").iterdir()
+    assert f"fewshot-report runs={sweep.relative_to(tmp_path)}\n" in summary
+
+    (first,) = records(sweep)
+    (tmp_path / "mended").touch()
+    again = ended(toy(command=shlex.split(summary.split("extend it: ")[1].splitlines()[0])))
+    assert (again.count(" skipped "), again.count(" started ")) == (1, 3)
+    assert first in records(sweep)
+    assert len(records(sweep)) == 4
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_stopped_launcher_leaves_no_process(toy, tmp_path, stop, code):
+    launcher = toy("seed=0,1,2", "+action=hang", gpus="0,1")
+    wait_until(lambda: sum(path.read_text().endswith(".") for path in tmp_path.glob("pids-*")) == 2)
+    pids = [pid for path in tmp_path.glob("pids-*") for pid in path.read_text().rstrip(".").split()]
+    assert sum(map(alive, pids)) == 4
+    launcher.send_signal(stop)
+    output = ended(launcher, code)
+    wait_until(lambda: not any(map(alive, pids)))
+    assert not (tmp_path / "started-2").exists()
+    if stop != signal.SIGKILL:
+        assert len(list(tmp_path.glob("asked-*"))) == 2
+        assert "hydra.sweep.dir=runs/sweeps/" in output
+
+
+def test_a_search_gets_the_scores_survives_failures_and_replays_from_its_folder(toy, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    search = ["hydra/sweeper=search", "hydra.sweeper.n_trials=4", "seed=1,2", "+action=crash,work", "hydra.sweep.dir=s"]
+    output = ended(toy(*search))
+    assert "ZeroDivisionError" in output
+    best = max(job["seed"] for job in records(tmp_path))
+    found = (tmp_path / "s" / "optimization_results.yaml").read_text()
+    assert f"seed: {best}" in found
+    assert f"best_value: {best / 10}" in found
+    assert " done " not in ended(toy(*search))
+    assert (tmp_path / "s" / "optimization_results.yaml").read_text() == found
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["hydra.launcher.jobs_per_device=0"], "jobs_per_device must be a whole number"),
+        (["hydra.launcher.devices_per_job=2", "trainer.devices=3"], "not both"),
+    ],
+)
+def test_bad_launcher_settings_are_refused(commands, overrides, message):
+    assert message in commands.refuses("train", "-m", "hydra/launcher=devices", *overrides)
+
+
+@pytest.mark.parametrize(
+    ("given", "gpus"),
+    [("", []), ("-1", []), ("NoDevFiles", []), ("2, 0", ["2", "0"]), ("0,-1,1", ["0"]), ("MIG-a1,", ["MIG-a1"])],
+)
+def test_inherited_gpus_are_read_as_cuda_reads_them(monkeypatch, given, gpus):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", given)
+    assert visible_gpus() == gpus
+
+
+def test_gpus_are_otherwise_listed_by_nvidia_smi(monkeypatch, tmp_path):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert visible_gpus() == []
+    script = tmp_path / "nvidia-smi"
+    script.write_text("#!/bin/sh\necho 'GPU 0: A100 (UUID: GPU-a)'\necho 'GPU 1: A100 (UUID: GPU-b)'\n")
+    script.chmod(0o755)
+    assert visible_gpus() == ["0", "1"]
+
+
+def test_slots_fill_gpus_evenly_and_divide_the_cores(monkeypatch):
+    monkeypatch.setenv("FEWSHOT_CORES", "16")
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    slots = Slots(["a", "b"], 2, [1] * 9)
+    assert [slots.take(1) for _ in range(5)] == [[0], [1], [0], [1], []]
+    slots.release([1])
+    assert (slots.take(2), slots.take(1)) == ([], [1])
+    assert slots.environment([1]) == {"CUDA_VISIBLE_DEVICES": "b", "OMP_NUM_THREADS": "4", "FEWSHOT_CORES": "4"}
+    with pytest.raises(InputError, match="needs 3 GPUs, and 2"):
+        Slots(["a", "b"], None, [3])
+
+    for per_device, jobs, at_once, threads in [(None, 9, 4, "4"), (None, 2, 4, "8"), (20, 30, 20, "1")]:
+        slots = Slots([], per_device, [2] * jobs)
+        assert sum(bool(slots.take(2)) for _ in range(30)) == at_once
+        assert slots.environment([0]) == {"OMP_NUM_THREADS": threads, "FEWSHOT_CORES": threads}
+
+
+def test_a_job_is_the_same_alone_and_in_a_sweep_and_any_launcher_skips_it(commands, tiny_run):
+    sweep = ["-m", *commands.TINY, "seed=1,0", "hydra.sweep.dir=sweep"]
+    commands.run("train", *sweep)
+    (second,) = commands.folder.glob("sweep/*-seed0-*")
+    in_sweep, alone = (load_checkpoint(run / LAST).content["state_dict"] for run in (second, tiny_run))
+    assert all(in_sweep[name].equal(alone[name]) for name in alone)
+    assert commands.results(second)["test"] == commands.results(tiny_run)["test"]
+
+    assert commands.run("train", *sweep, "hydra/launcher=devices").out.count(" skipped ") == 2
+    assert not list(commands.folder.rglob("job.log"))
+
+
+def test_a_job_on_two_ranks_has_one_folder_and_one_result(commands):
+    ranks = ["trainer.accelerator=cpu", "hydra/launcher=devices", "hydra.launcher.devices_per_job=2"]
+    commands.run("train", "-m", *commands.TINY, *ranks)
+    (results,) = commands.folder.rglob("results.json")
+    assert {path.name for path in commands.folder.glob("runs/*/*/*")} == {results.parent.name, "multirun.yaml"}
+    assert [path.name for path in commands.folder.glob("runs/*")] == ["sweeps"]
+    assert commands.results(results.parent)["training"]["ranks"] == 2
+
+
+def test_evaluation_sweeps_too(commands, tiny_run):
+    commands.run("evaluate", "-m", f"checkpoint={tiny_run}", "hydra/launcher=devices", "hydra.sweep.dir=scores")
+    (log,) = commands.folder.glob("scores/*/job.log")
+    assert commands.results(log.parent)["test"] == commands.results(tiny_run)["test"]
+    printed = log.read_text().split("Results: ")[1].strip()
+    assert commands.folder / printed == log.parent
+    assert not set("=,' ") & set(Path(printed).name)
