@@ -49,7 +49,7 @@ def build_trainer(job: Job, callbacks: list[Callback]) -> Trainer:
         "logger": False,
         "use_distributed_sampler": False,
         "enable_model_summary": False,
-        "enable_checkpointing": True,
+        "enable_checkpointing": False,  # the Recorder does it
     }
     try:
         return construct("trainer", section, Trainer, trust=True)

@@ -68,10 +68,21 @@ def _score(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     choices = (checkpoint.record["choices"] if checkpoint else UNTRAINED_CHOICES) | chosen_options()
     config = saved | sections | {"data": data, "episodes": episodes}
     results = test_model(model.to(device), test, config, choices, folder, progress=True)
-    origin = (
-        {"checkpoint": str(checkpoint.path.absolute()), "trained_on": checkpoint.record["data"]} if checkpoint else {}
-    )
-    return {"format": results["format"], "data": summary} | origin | results
+    return {"format": results["format"], "data": summary} | (_origin(checkpoint) if checkpoint else {}) | results
+
+
+def _origin(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Where the weights came from, so that the results stand alone if the run is moved."""
+    record = checkpoint.record
+    return {
+        "checkpoint": str(checkpoint.path.absolute()),
+        "trained_on": record["data"],
+        "trained_as": {
+            "choices": record["choices"],
+            "config": record["config"],
+            "training": {"ranks": record["ranks"]},
+        },
+    }
 
 
 def _episodes(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

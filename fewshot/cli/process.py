@@ -37,7 +37,6 @@ def quieten() -> None:
     for advice in [
         ".*does not have many workers",
         ".*LeafSpec",
-        ".*Checkpoint directory .* exists and is not empty",
         ".*but no logger is configured",
         ".*module.s. in eval mode at the start of training",
         ".*The `srun` command is available",

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from typing import Any, TypeAlias
 
 Settings: TypeAlias = dict[str, str]  # group choices, dotted config keys, and where the weights came from
@@ -22,7 +22,7 @@ INCIDENTAL = (
 
 def defining_settings(results: dict[str, Any]) -> Settings:
     """From a results.json. Runs of one dimension that agree in all of these differ only by chance."""
-    settings, training = _configured(results), _training_results(results)
+    settings, training = _configured(results), results.get("trained_as", results)
     # An evaluation may replace the geometry and the head, but the weights still depend on those they were trained with.
     for key, value in _configured(training).items():
         if key.partition(".")[0] in ("geometry", "head"):
@@ -51,15 +51,6 @@ def varying_keys(runs: Sequence[Settings]) -> tuple[str, ...]:
 def _copies(key: str, other: str, runs: Sequence[Settings]) -> bool:
     """As scheduler.max_lr does optimizer.lr, and trained_head does head."""
     return key.endswith(other.rpartition(".")[2]) and all(run[key] == run.get(other) for run in runs if key in run)
-
-
-def _training_results(results: dict[str, Any]) -> dict[str, Any]:
-    """The results of the run that made an evaluation's checkpoint, if it is still there; otherwise these."""
-    try:
-        training = json.loads((Path(results["checkpoint"]).parent.parent / "results.json").read_bytes())
-        return training if training["format"] == results["format"] and "training" in training else results
-    except (OSError, ValueError, KeyError, TypeError):
-        return results
 
 
 def _configured(results: dict[str, Any]) -> Settings:

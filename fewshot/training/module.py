@@ -53,8 +53,7 @@ class FewShotModule(LightningModule):
 
     def training_step(self, batch: dict[str, Tensor], batch_idx: int) -> Tensor:
         features = self.model.backbone(batch["images"]).float()
-        with torch.autocast(features.device.type, enabled=False):
-            loss, accuracy = self.objective(self.model.head, features, batch["labels"])
+        loss, accuracy = self.objective(self.model.head, features, batch["labels"])
         with torch.no_grad():
             clamped = self.model.head.geometry.at_clamp(features).float().mean()
             # Kept on the device until the epoch ends: reading a number back would stall an accelerator.

@@ -54,8 +54,6 @@ class Recorder(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, FewShotModule)
-        if not pl_module.step_metrics:  # Lightning closes the restored epoch once more when it resumes
-            return
         epoch = trainer.current_epoch + 1
         row = {"epoch": epoch, "step": trainer.global_step, "seconds": 0.0, **pl_module.epoch_metrics()}
         last = epoch == trainer.max_epochs or trainer.global_step == trainer.max_steps or trainer.should_stop

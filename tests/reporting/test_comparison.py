@@ -1,3 +1,4 @@
+import json
 import os
 
 import numpy as np
@@ -16,6 +17,7 @@ def compared(tmp_path):
 
 def evaluation(run, weights="best.ckpt"):
     return {
+        "trained_as": json.loads((run / "results.json").read_text()),
         "checkpoint": str(run / "checkpoints" / weights),
         "trained_on": {"name": "cub", "fingerprint": "data-one"},
         "data.fingerprint": "test-split-alone",

@@ -1,0 +1,47 @@
+import pytest
+from hydra import compose, initialize_config_dir
+
+from fewshot.bundled import CONF_DIR
+from fewshot.cli.command import quoted
+
+# Way, shot, learning rate, StepLR's factor and period, curvature and dimension, as published.
+RECIPES = {
+    "cub_1s5w": (5, 1, 1e-3, 0.8, 40, -0.05, 1024),
+    "cub_5s5w": (5, 5, 1e-3, 0.8, 40, -0.01, 1024),
+    "miniimagenet_1s5w": (30, 1, 5e-3, 0.5, 80, -0.01, 1600),
+    "miniimagenet_5s5w": (20, 5, 5e-3, 0.5, 60, -0.005, 1600),
+}
+
+
+def config(*overrides):
+    with initialize_config_dir(str(CONF_DIR), version_base="1.3"):
+        return compose("train", list(overrides))
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_presets_are_the_papers(name):
+    way, shot, rate, factor, period, k, dim = RECIPES[name]
+    found = config(f"experiment={name}")
+    assert found.episodes.train == {"way": way, "shot": shot, "query": 15, "count": 100}
+    assert found.episodes.val == {"way": 5, "shot": shot, "query": 15, "count": 500}
+    assert found.episodes.test == {"way": 5, "shot": shot, "query": 15, "count": 10_000}
+    assert found.optimizer == {"_target_": "torch.optim.Adam", "lr": rate, "weight_decay": 0}
+    assert found.scheduler._target_.endswith("StepLR")
+    assert (found.scheduler.gamma, found.scheduler.step_size, found.scheduler.interval) == (factor, period, "epoch")
+    assert (found.trainer.max_epochs, found.trainer.check_val_every_n_epoch) == (200, 10)
+    assert (found.geometry._target_, found.geometry.k, found.backbone.dim) == ("fewshot.geometry.PoincareBall", k, dim)
+    assert (found.augmentation.hue, found.augmentation.saturation) == (0.4, 0)
+    for geometry in ("lorentz", "poincare_fixed"):
+        assert config(f"experiment={name}", f"geometry={geometry}").geometry.k == k
+    assert config(f"experiment={name}", "geometry=sphere").geometry.k > 0
+
+
+def test_a_preset_keeps_its_recipe_on_a_folder():
+    folder, cub = config("experiment=cub_1s5w", "data=folder"), config("experiment=cub_1s5w")
+    for key in ("augmentation", "backbone", "geometry", "head", "objective", "optimizer", "scheduler", "trainer"):
+        assert folder[key] == cub[key]
+
+
+@pytest.mark.parametrize("text", ["a b", "it's", "a,b=(c)", "写真", "C:\\photos\\", "a\\'b"])
+def test_quoted_text_survives_hydra(text):
+    assert config(f"cache_dir={quoted(text)}").cache_dir == text

@@ -1,0 +1,47 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+
+from fewshot.checkpoint import LAST, load_checkpoint
+from fewshot.training.datamodule import RankKeys
+
+TRAIN = Path(__file__).parents[2] / "train.py"
+RECIPE = ["trainer.accelerator=cpu", "objective=whole_class", "trainer.max_epochs=2"]
+
+
+def test_ranks_take_disjoint_batches_in_equal_numbers():
+    keys = [list(RankKeys(SimpleNamespace(global_rank=rank, world_size=3, current_epoch=7), 12)) for rank in range(3)]
+    assert [len(share) for share in keys] == [4, 4, 4]
+    assert sorted(key for share in keys for key in share) == [(7, index) for index in range(12)]
+
+
+def test_two_ranks_in_a_sweep_and_two_torchrun_nodes_train_the_same_model(commands, tmp_path):
+    sweep = ["-m", *commands.TINY, *RECIPE, "trainer.devices=2", "trainer.max_epochs=1"]
+    commands.run("train", *sweep, f"hydra.sweep.dir={tmp_path / 'sweep'}")
+    (ranks,) = (path for path in (tmp_path / "sweep").iterdir() if path.is_dir())
+    commands.run("train", f"resume={ranks}", "trainer.max_epochs=2")
+    results = commands.results(ranks)
+    assert (results["training"]["ranks"], results["training"]["steps"]) == (2, 4)  # 3 batches an epoch become 2 x 2
+    assert len(results["test"]["per_episode"]) == 11
+
+    commands.run("evaluate", f"checkpoint={ranks}", f"hydra.run.dir={tmp_path / 'alone'}")
+    assert commands.results(tmp_path / "alone")["test"] == results["test"]
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
+    job = [f"--master-port={port}", TRAIN, *commands.TINY, *RECIPE, "trainer.num_nodes=2"]
+    nodes = [subprocess.Popen([*torchrun, f"--node-rank={node}", *job], cwd=tmp_path) for node in range(2)]
+    try:
+        assert [node.wait(300) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.terminate()
+    (folder,) = (tmp_path / "runs").iterdir()
+    weights = [load_checkpoint(run / LAST).content["state_dict"] for run in (folder, ranks)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
