@@ -75,7 +75,7 @@ class Bench:
         return run(self.plain, *options), run(PEERS, "--easyfsl", *options)
 
     def train(self, name: str, experiment: str, root: Path, dim: int, episodes: int) -> Figures:
-        """The mean over the middle two of four epochs, with their checkpoints: the first warms up, the last validates."""
+        """The middle two of four epochs, with their checkpoints. The first warms up and the last validates."""
         count = episodes if self.device == "cpu" else 20 * episodes
         figures = run(
             TRAIN,

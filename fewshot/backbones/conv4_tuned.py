@@ -1,10 +1,12 @@
 """Conv-4 with the same parameters and results as `conv4.py`, arranged for speed."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fewshot.backbones.conv4 import Conv4
+from fewshot.backbones.conv4 import Block, Conv4
 from fewshot.backbones.first_block import first_block
 from fewshot.backbones.winograd import winograd_conv
 
@@ -19,7 +21,7 @@ class TunedConv4(Conv4):
             and not torch.compiler.is_compiling()
             and not torch.jit.is_tracing()
         )
-        blocks = list(self.blocks)
+        blocks = cast("list[Block]", list(self.blocks))
         if own_kernels and type(blocks[0].norm) is torch.nn.BatchNorm2d:
             first = blocks.pop(0)
             maps = first_block(images, first.conv, first.norm)
