@@ -143,12 +143,11 @@ def _say(job: SweepJob, event: str, detail: str) -> None:
 
 def _stop(jobs: list[SweepJob]) -> None:
     """Ask first. A second Ctrl-C does not wait."""
-    running = [job for job in jobs if job.running]
     with contextlib.suppress(KeyboardInterrupt, SystemExit):
-        for job in running:
+        for job in jobs:
             job.interrupt()
         deadline = time.monotonic() + GRACE_SECONDS
-        while any(job.running for job in running) and time.monotonic() < deadline:
+        while any(job.running for job in jobs) and time.monotonic() < deadline:
             time.sleep(0.1)
-    for job in running:
+    for job in jobs:
         job.kill()
