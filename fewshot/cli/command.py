@@ -33,6 +33,7 @@ def run_command(name: str, job: Callable[[DictConfig], Any], open_keys: Sequence
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors come here instead of being printed by Hydra
     sys.argv[1:] = [_prepare(argument, tuple(open_keys)) for argument in sys.argv[1:]]
     launcher.register()
+    logging.getLogger("alembic").setLevel(logging.WARNING)  # Optuna imports it, and it lists its plug-ins
     with short_errors():
         hydra.main(str(CONF_DIR), name, version_base="1.3")(update_wrapper(partial(_run_job, job), job))()
 
