@@ -74,7 +74,7 @@ def test_under_slurm_a_job_that_is_warned_waits_to_be_requeued(commands):
 
 def test_optuna_maximises_validation_accuracy_past_a_failed_trial(commands):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    search = ["hydra/sweeper=search", "hydra/sweeper/sampler=grid", "optimizer.lr=-1,0.001,0.03"]
+    search = ["hydra/sweeper=search", "hydra.sweeper.n_trials=8", "optimizer.lr=0.001,-1,0.03"]
     output = commands.run("train", "-m", *commands.TINY, *search, "hydra.sweep.dir=search").out
     trials = [commands.results(path.parent) for path in commands.folder.glob("search/*/results.json")]
     scores = {trial["config"]["optimizer"]["lr"]: trial["val"]["accuracy"] for trial in trials}
