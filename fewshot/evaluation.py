@@ -34,7 +34,10 @@ class Evaluation:
     def embed(self, model: FewShotModel, progress: bool = False) -> Tensor:
         step = max(1, PIXELS[_kind(model.device)] // model.preprocessing.size**2)
         starts = tqdm(
-            range(0, len(self.images), step), f"Embedding {self.split.name}", leave=False, disable=not progress
+            range(0, len(self.images), step),
+            f"Embedding {self.split.name}",
+            leave=False,
+            disable=None if progress else True,
         )
         features = torch.cat([model.embed(self.images[start : start + step]) for start in starts])
         if not features.isfinite().all():
@@ -70,7 +73,9 @@ def episode_accuracies(head: Head, features: Tensor, positions: Tensor, shot: in
     _, way, per_class = positions.shape
     support_labels, query_labels = episode_labels(way, shot, per_class - shot, features.device)
     correct = []
-    for chunk in tqdm(positions.to(features.device).split(step), "Scoring", leave=False, disable=not progress):
+    for chunk in tqdm(
+        positions.to(features.device).split(step), "Scoring", leave=False, disable=None if progress else True
+    ):
         support, query = (
             torch.nn.functional.embedding(part.flatten(1), features) for part in (chunk[..., :shot], chunk[..., shot:])
         )

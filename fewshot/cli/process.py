@@ -7,6 +7,8 @@ import platform
 import signal
 import sys
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -29,6 +31,23 @@ def die_with_parent() -> None:
     """On Linux, have the kernel kill this process when its parent dies, however that happens."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+@contextmanager
+def exit_on_sigterm() -> Iterator[Callable[..., object]]:
+    """Make SIGTERM raise SystemExit(143), so that clean-ups run. Yields a function that takes the signal back."""
+    earlier = signal.getsignal(signal.SIGTERM)
+
+    def stop(number: int, frame: Any) -> None:
+        if callable(earlier):
+            earlier(number, frame)
+        raise SystemExit(128 + number)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield lambda *_: signal.signal(signal.SIGTERM, stop)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def quieten() -> None:

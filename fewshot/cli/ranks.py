@@ -33,8 +33,9 @@ def run_ranks(job: Job, count: int) -> None:
     command = [sys.executable, "-m", __name__, str(job.folder), str(job.trust)]
     ranks = [subprocess.Popen(command, env=shared | {"RANK": str(n), "LOCAL_RANK": str(n)}) for n in range(count)]
     try:
-        while None in (codes := [rank.poll() for rank in ranks]) and not any(codes):
-            time.sleep(0.1)
+        with process.exit_on_sigterm():
+            while None in (codes := [rank.poll() for rank in ranks]) and not any(codes):
+                time.sleep(0.1)
     finally:
         _stop(ranks)
     for number, code in enumerate(codes):

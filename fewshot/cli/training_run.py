@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Trainer
-from pytorch_lightning.utilities.exceptions import SIGTERMException
+from pytorch_lightning.callbacks import LambdaCallback
 
 from fewshot.checkpoint import BEST, LAST, load_checkpoint
 from fewshot.cli import process
@@ -61,22 +61,25 @@ def run(job: Job) -> None:
         logger.log(row)
 
     recorder = Recorder(job.folder, record, data.validation, on_row)
-    trainer.callbacks.append(recorder)  # type: ignore[attr-defined]
     results, exit_code = None, 1
     logger.start(job.folder, run_name(config, job.choices), job.group, config)
     try:
-        if learns:
-            _fit(job, trainer, module, data, resume_from)
-        elif first:
-            recorder.save_untrained(module)
-        if first:
-            results = _test(job, data, trainer.strategy.root_device)
+        with process.exit_on_sigterm() as take_back:
+            # Lightning's own handler exits with 0, and under DDP it waits inside the handler for the other ranks.
+            trainer.callbacks += [recorder, LambdaCallback(on_train_start=take_back)]  # type: ignore[attr-defined]
+            if learns:
+                _fit(job, trainer, module, data, resume_from)
+            elif first:
+                recorder.save_untrained(module)
+            if first:
+                results = _test(job, data, trainer.strategy.root_device)
         exit_code = 0
     except (KeyboardInterrupt, SystemExit) as stop:
-        exit_code = 128 + (signal.SIGTERM if isinstance(stop, SIGTERMException) else signal.SIGINT)
+        code = getattr(stop, "code", None)
+        exit_code = code if isinstance(code, int) and code > 1 else 128 + signal.SIGINT  # Lightning makes Ctrl-C a 1
         if first:
             print(f"\nStopped. Continue with resume={job.folder}")
-        raise SystemExit(exit_code) from None  # Lightning would exit with 0 on SIGTERM, and with 1 on Ctrl-C
+        raise SystemExit(exit_code) from None
     finally:
         logger.finish(results, exit_code)
     if results:

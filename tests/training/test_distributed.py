@@ -1,6 +1,9 @@
+import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -45,3 +48,18 @@ def test_two_ranks_in_a_sweep_and_two_torchrun_nodes_train_the_same_model(comman
     (folder,) = (tmp_path / "runs").iterdir()
     weights = [load_checkpoint(run / LAST).content["state_dict"] for run in (folder, ranks)]
     torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_sigterm_stops_every_rank(commands, tmp_path):
+    arguments = [*commands.TINY, *RECIPE, "trainer.devices=2", "trainer.max_epochs=100000", f"hydra.run.dir={tmp_path}"]
+    process = commands.start("train", *arguments)
+    try:
+        while not (tmp_path / LAST).exists():
+            assert process.is_alive(), process.logs[1].read_text()
+            time.sleep(0.05)
+        os.kill(process.pid, signal.SIGTERM)
+        process.join(60)
+    finally:
+        process.kill()
+    assert process.exitcode == 143
+    assert f"resume={tmp_path}" in process.logs[0].read_text()
