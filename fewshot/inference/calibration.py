@@ -129,15 +129,18 @@ def _logits(head: Head, support: Tensor, membership: Tensor, query: Tensor) -> T
 
 
 def fit_temperature(logits: Tensor, answers: Tensor) -> float:
-    """Minimises the cross-entropy. As in Platt scaling, the targets are softened by one doubt in `n + 2`, so that a
-    few queries that are all right do not ask for certainty."""
+    """Minimises the cross-entropy.
+
+    As in Platt scaling, one part in `n + 2` of each target goes to the best wrong class, so that a few queries that
+    are all right do not ask for certainty.
+    """
     logits = logits - logits.amax(-1, keepdim=True)
     spread, doubt = -logits.mean().item(), 1 / (len(answers) + 2)
     if spread == 0:
         return 1.0
     right = logits.gather(-1, answers[:, None]).mean()
-    wrong = (logits.sum(-1).mean() - right) / (logits.shape[-1] - 1)
-    target = (1 - doubt) * right + doubt * wrong
+    rival = logits.scatter(-1, answers[:, None], -math.inf).amax(-1).mean()
+    target = (1 - doubt) * right + doubt * rival
     low, high = math.log(spread / 1e4), math.log(spread * 1e2)
     for _ in range(24):  # at the optimum the expected logit is the target's, and it falls as the temperature rises
         middle = (low + high) / 2

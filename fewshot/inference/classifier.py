@@ -177,7 +177,7 @@ class Classifier:
         ):
             top = tuple(map(Candidate, (self.classes[number] for number in numbers), chances, distances))
             examples = tuple(
-                Example(self.classes[label], *self._origins[position], length)
+                Example._make((self.classes[label], *self._origins[position], length))
                 for position, label, length in zip(positions, labels, lengths, strict=True)
             )
             familiarity = scores.familiarity[row].item()

@@ -25,8 +25,7 @@ class Decision:
     labels: Tensor
     fit: Fit
     offsets: Tensor
-    points: Tensor
-    midpoints: Tensor
+    points: Tensor  # the examples, then each class's midpoint
     usual_distances: Tensor
     calibration: Calibration
 
@@ -38,16 +37,15 @@ class Decision:
         midpoints = head.geometry.midpoint(points, membership.float())
         calibration, usual = calibrate(head, features, membership, validation)
         offsets = shot_offsets(head, features, membership)
-        return cls(features, labels, fit, offsets, points, midpoints, usual, calibration)
+        return cls(features, labels, fit, offsets, torch.cat([points, midpoints]), usual, calibration)
 
     def scores(self, head: Head, query: Tensor) -> Scores:
         logits = head.logits(self.fit, query).double() + self.offsets.double()
-        points = head.geometry.embed(query)
-        # The batch goes second, because the geometry compares that set with itself, and examples may be thousands.
-        to_examples = head.geometry.pairwise_distance(self.points, points).mT
+        distances = head.geometry.pairwise_distance(head.geometry.embed(query), self.points)
+        to_examples, to_midpoints = distances[:, : len(self.labels)], distances[:, len(self.labels) :]
         return Scores(
             (logits / self.calibration.temperature).softmax(-1),
-            head.geometry.pairwise_distance(points, self.midpoints),
+            to_midpoints,
             (self.usual_distances >= to_examples.amin(-1, keepdim=True)).double().mean(-1),
             to_examples,
         )
@@ -57,4 +55,5 @@ class Decision:
 
     @classmethod
     def from_plain(cls, content: dict[str, Any]) -> Self:
-        return cls(**content | {"calibration": Calibration(**content["calibration"])})
+        content = content | {"calibration": Calibration(**content["calibration"])}
+        return cls(**content)

@@ -84,10 +84,10 @@ def _convert(module: Exported, images: Tensor) -> Any:
 
     # onnxruntime has no hyperbolic functions in float64.
     def sinh(x: Any) -> Any:
-        return op.Div(op.Sub(op.Exp(x), op.Exp(op.Neg(x))), op.CastLike(2.0, x))
+        return op.Div(op.Sub(op.Exp(x), op.Exp(op.Neg(x))), op.CastLike(op.Constant(value_float=2.0), x))
 
     def cosh(x: Any) -> Any:
-        return op.Div(op.Add(op.Exp(x), op.Exp(op.Neg(x))), op.CastLike(2.0, x))
+        return op.Div(op.Add(op.Exp(x), op.Exp(op.Neg(x))), op.CastLike(op.Constant(value_float=2.0), x))
 
     try:
         with _quiet():

@@ -44,7 +44,7 @@ def load(
     saved = (
         checkpoint.config if checkpoint else {"backbone": _option("backbone", "timm") | {"name": backbone}, **UNTRAINED}
     )
-    sections = {key: saved[key] for key in ("backbone", "geometry", "head")}
+    sections: dict[str, Any] = {key: saved[key] for key in ("backbone", "geometry", "head")}
     if head is not None:
         sections["head"] = _option("head", head)
     model = checkpoint.model(head=sections["head"], trust=trust) if checkpoint else build_model(**sections)

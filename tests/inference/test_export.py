@@ -60,6 +60,7 @@ def test_a_whole_classifier(tiny_run, pictures, queries, tmp_path, geometry, hea
     np.testing.assert_allclose(outputs["probabilities"], classifier.predict_proba(queries), atol=1e-4)
     np.testing.assert_allclose(outputs["distances"].min(1), [min(c.distance for c in x.top) for x in expected], 5e-3)
     np.testing.assert_allclose(outputs["familiarity"], [x.familiarity for x in expected], atol=0.002)
+    assert len(run_onnx(path, classifier, queries * 50)[0]["distances"]) == 600
     assert fewshot.__path__[0].encode() not in path.read_bytes()
 
 
