@@ -60,11 +60,11 @@ def sibling_error(classifier: BaseEstimator, x: np.ndarray, lengths: Tensor, lev
 
 def dimension_and_distortion(quick: bool) -> tuple[list[dict], Figure]:
     """Distortion, and the error of a linear SVM or `LargeMarginClassifier`, as means over the embeddings' seeds."""
-    depth, steps, seeds, folds, dimensions = (3, 10, 1, 2, (2,)) if quick else (4, 400, 3, 4, (2, 4, 8, 16))
+    depth, steps, seeds, folds, dimensions = (3, 10, 1, 2, (2,)) if quick else (4, 600, 3, 4, (2, 4, 8, 16))
     lengths = tree(depth)
     spaces = {
         "Euclidean": (Euclidean(), SVC(kernel="linear")),
-        "Hyperbolic": (Hyperboloid(-4.0), LargeMarginClassifier(k=-4.0, budget=0.25, steps=steps // 4)),
+        "Hyperbolic": (Hyperboloid(-4.0), LargeMarginClassifier(k=-4.0, budget=0.25, steps=min(steps, 100))),
     }
     names = ("Mean relative error", "Worst-case distortion", "Test error, depth 1", "Test error, depth 2")
     figure, rows = Figure((11, 2.8), layout="constrained"), []

@@ -12,9 +12,12 @@ from torch import Tensor
 from fewshot.margin.adversarial import robust_score
 from fewshot.margin.centring import Centred
 from fewshot.margin.hyperplanes import flip_time, hyperplane, length, normal_and_offset, products
-from fewshot.margin.losses import estimate_bound, loss_slope
+from fewshot.margin.losses import loss_slope
 
 BLOCK = 2048
+# Makes the logistic loss that of the margin itself (C.7). An R that bounds all scores leaves it nearly linear, and its
+# minimum misclassifies separable points.
+LOGISTIC_BOUND = 0.5
 
 
 def in_span(points: Centred, fit: Callable[[Centred], Tensor]) -> Tensor:
@@ -80,13 +83,12 @@ def refine(
         rays, norms, gains = rays * points.log_time.exp(), torch.ones_like(points.sizes), signs
     else:
         norms, gains = points.sizes / target**2, signs / target
-    bound = estimate_bound(gains * products(hyperplane(normal, offset), rays), alpha) if loss == "logistic" else 1.0
     # Blocks of points that fit a CPU's cache.
     blocks = list(zip(*(part.split(BLOCK, -1) for part in (rays.mT, gains, norms, weights * signs)), strict=True))
 
     def block_pull(flipped: Tensor, x: Tensor, gains: Tensor, norms: Tensor, pulls: Tensor) -> Tensor:
         robust, stretch = robust_score(gains * (flipped @ x), alpha, norms)
-        return (loss_slope(loss, robust, bound) * pulls * stretch) @ x.mT
+        return (loss_slope(loss, robust, LOGISTIC_BOUND) * pulls * stretch) @ x.mT
 
     for rate in rates:
         flipped = flip_time(hyperplane(normal, offset))

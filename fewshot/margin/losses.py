@@ -26,7 +26,7 @@ def logistic_loss(z: Tensor, bound: Tensor | float | None = None) -> Tensor:
     return softplus(-(z / (2 * (estimate_bound(z.detach()) if bound is None else bound))).asinh())
 
 
-def estimate_bound(z: Tensor, alpha: Tensor | float = 0.0) -> Tensor:
+def estimate_bound(z: Tensor, alpha: float = 0.0) -> Tensor:
     """The largest `|z|` along the last axis, over the points and all within `alpha` of them."""
     return (z.abs().amax(-1, keepdim=True).asinh() + alpha).sinh().clamp_min(1e-6)
 

@@ -72,11 +72,12 @@ def test_the_perceptron_separates_and_calibration_keeps_that(dim, gamma, budget)
         assert model.margins_[0] > budget
 
 
-def test_the_margin_is_nearly_the_largest_on_either_sheet():
+@pytest.mark.parametrize("loss", ["hinge", "square", "logistic"])
+def test_the_margin_is_nearly_the_largest_on_either_sheet(loss):
     points, signs, _ = separable_sets(3, 200, 4, 1.0)
     sheet = 1 - 2 * (torch.arange(200) % 3 == 0)
     for x, y in zip(points * sheet[:, None], signs[:, 0] * sheet, strict=True):
-        model = LargeMarginClassifier().fit(x, y)
+        model = LargeMarginClassifier(loss=loss).fit(x, y)
         assert model.margins_[0] > 0.85
         assert model.score(x, y) == 1
 

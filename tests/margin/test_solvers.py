@@ -119,7 +119,7 @@ def centred(points):
     return Centred(points[..., :-1] / points[..., -1:], points[..., -1:].log())
 
 
-@pytest.mark.parametrize("loss", ["hinge", "square"])
+@pytest.mark.parametrize("loss", LOSSES)
 def test_refine_reaches_the_minimum_of_a_grid_search(loss):
     points, signs, _ = (part[0] for part in separable_sets(1, 40, 2, 0.2))
     x, weights = centred(points), balanced_weights(signs)
@@ -127,7 +127,7 @@ def test_refine_reaches_the_minimum_of_a_grid_search(loss):
     angle, offset = torch.cartesian_prod(torch.linspace(0, 6.3, 400), torch.linspace(-2, 2, 100)).double().T
     grid = torch.stack([angle.cos(), angle.sin(), offset.tanh()], -1)
     z = ((signs * products(normalize(torch.cat([found, grid])), points)).asinh() - 0.3).sinh()
-    losses = loss_value(loss, z, 1.0).mean(-1)
+    losses = loss_value(loss, z, 0.5).mean(-1)
     assert losses[0] <= losses[1:].min() + 1e-6
 
 
