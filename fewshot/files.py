@@ -35,3 +35,7 @@ def write_json(path: Path, content: Any) -> None:
 def spreadsheet_text(text: str) -> str:
     """`text` as a CSV cell that a spreadsheet shows and does not evaluate."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fewshot"

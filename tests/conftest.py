@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
+import cloudpickle
 import pytest
 import torch
 
@@ -15,6 +16,11 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
 torch.set_num_threads(1)  # the suite runs one worker a core
+
+SERVER = multiprocessing.get_context("forkserver")
+SERVER.set_forkserver_preload(
+    ["fewshot.cli.training_run", "fewshot.cli.evaluate", "fewshot.reporting.pictures", "torch._dynamo", "pytest"]
+)
 
 
 @pytest.fixture(scope="session")
@@ -33,8 +39,21 @@ def cub_sample(shared, tmp_path_factory):
     return folder / "cub_sample"
 
 
+class Sendable:
+    """A closure that multiprocessing can send."""
+
+    def __init__(self, function):
+        self.content = cloudpickle.dumps(function)
+
+    def __reduce__(self):
+        return cloudpickle.loads, (self.content,)
+
+
 class Commands:
-    """Runs the commands in forked processes, which are as separate as new ones and need not import torch again."""
+    """Runs the commands in processes forked from a server, so that they need not import torch again.
+
+    The test's own process will not do: autograd refuses to run in a fork of one that has used it.
+    """
 
     TINY = (
         "backbone.image_size=16",
@@ -50,16 +69,18 @@ class Commands:
 
     def __init__(self, folder):
         self.folder, self.started = folder, 0
-        for module in ("fewshot.cli.training_run", "fewshot.reporting.pictures", "torch._dynamo"):
-            importlib.import_module(module)
 
     def start(self, name, *arguments, before=None):
         """The process of fewshot-<name>. `before` runs in it first."""
         self.started += 1
         logs = [self.folder / f"{self.started}.{stream}" for stream in ("out", "err")]
+        folder, environment = self.folder, dict(os.environ)
 
         def child():
-            os.chdir(self.folder)
+            os.chdir(folder)
+            os.environ.clear()
+            os.environ.update(environment)
+            multiprocessing.set_start_method("fork", force=True)
             for descriptor, log in enumerate(logs, 1):
                 os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), descriptor)
             sys.stdout, sys.stderr = os.fdopen(1, "w", 1), os.fdopen(2, "w", 1)
@@ -71,7 +92,7 @@ class Commands:
                 before()
             importlib.import_module(f"fewshot.cli.{name}").main()
 
-        process = multiprocessing.get_context("fork").Process(target=child)
+        process = SERVER.Process(target=Sendable(child))
         process.logs = logs
         process.start()
         return process
@@ -102,9 +123,10 @@ class Commands:
 
 @pytest.fixture(scope="session", autouse=True)
 def _cache_dir(tmp_path_factory):
-    """One image cache for all of the suite's workers, and never the user's own."""
+    """One cache of images and kernels for all of the suite's workers, and never the user's own."""
     base = tmp_path_factory.getbasetemp()
-    os.environ["FEWSHOT_CACHE_DIR"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    os.environ["XDG_CACHE_HOME"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    os.environ["FEWSHOT_CACHE_DIR"] = os.path.join(os.environ["XDG_CACHE_HOME"], "images")  # noqa: PTH118
 
 
 @pytest.fixture

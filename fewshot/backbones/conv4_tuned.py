@@ -3,33 +3,42 @@
 from typing import cast
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
+from fewshot.backbones import kernels
 from fewshot.backbones.conv4 import Block, Conv4
 from fewshot.backbones.first_block import first_block
-from fewshot.backbones.winograd import winograd_conv
+from fewshot.backbones.later_block import later_block
 
 
 class TunedConv4(Conv4):
     def feature_map(self, images: Tensor) -> Tensor:
-        # Accelerators, compilers and exporters do best with the stock operators.
-        own_kernels = (
-            images.device.type == "cpu"
-            and not images.requires_grad
-            and not torch.is_autocast_enabled("cpu")
-            and not torch.compiler.is_compiling()
-            and not torch.jit.is_tracing()
-        )
         blocks = cast("list[Block]", list(self.blocks))
-        if own_kernels and type(blocks[0].norm) is torch.nn.BatchNorm2d:
-            first = blocks.pop(0)
-            maps = first_block(images, first.conv, first.norm)
-        else:
-            maps = images.contiguous(memory_format=torch.channels_last)
+        if _suits_kernels(images, blocks):
+            maps = first_block(images.permute(0, 2, 3, 1).contiguous(), blocks[0])
+            for block in blocks[1:]:
+                maps = later_block(maps, block)
+            return maps.permute(0, 3, 1, 2)
+        maps = images.contiguous(memory_format=torch.channels_last)
         for block in blocks:
-            maps = winograd_conv(maps, block.conv.weight) if own_kernels else block.conv(maps)
-            maps = functional.max_pool2d(
-                block.norm(maps), 2
-            ).relu_()  # the two commute, and this way ReLU has less to do
+            # Pooling and ReLU commute, and in this order ReLU has less to do.
+            maps = nn.functional.max_pool2d(block.norm(block.conv(maps)), 2).relu_()
         return maps
+
+
+def _suits_kernels(images: Tensor, blocks: list[Block]) -> bool:
+    """Accelerators, compilers and exporters do best with the stock operators, which also explain malformed input."""
+    return (
+        not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()
+        and not torch.is_autocast_enabled("cpu")
+        and type(images) is Tensor
+        and not torch._C._functorch.is_functorch_wrapped_tensor(images)
+        and images.is_cpu
+        and not images.requires_grad
+        and (images.ndim, images.shape[1]) == (4, 3)
+        and len(images) > 0
+        and min(images.shape[2:]) >= 16
+        and all(type(block.norm) is nn.BatchNorm2d and block.conv.weight.dtype == images.dtype for block in blocks)
+        and kernels.available(images.dtype)
+    )

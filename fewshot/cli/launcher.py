@@ -113,8 +113,8 @@ class DevicesLauncher(Launcher):
         print(f"\n{done} of {len(jobs)} jobs finished" + (f", {len(failed)} failed:" if failed else "."))
         for job in failed:
             print(f"  {job.label}\n    {job.error}\n    {job.log}")
-        program = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1]
-        program = program[-1:] if Path(program[-1]).name.startswith("fewshot-") else program
+        script = Path(sys.argv[0])
+        program = [sys.orig_argv[0], str(script)] if script.suffix == ".py" else [script.name]
         arguments = sys.argv[1:]
         if not any(text.startswith("hydra.sweep.dir=") for text in arguments):
             # Beside the other overrides: Hydra refuses them on both sides of an option.

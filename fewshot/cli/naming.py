@@ -1,17 +1,16 @@
 """Names of folders and runs. Each works unquoted as an override."""
 
 import hashlib
-import os
 import re
 import secrets
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
 from fewshot.cli.process import global_rank
+from fewshot.files import user_cache
 
 # These change where or how fast a job runs, not what it is. A resumed run may set them anew.
 OPERATIONAL = (
@@ -49,7 +48,7 @@ def register_resolvers() -> None:
     OmegaConf.register_new_resolver("new_folder", _new_folder, use_cache=True, replace=True)
     OmegaConf.register_new_resolver("job_folder", _job_folder, replace=True)
     OmegaConf.register_new_resolver("run_folder", _run_folder, replace=True)
-    OmegaConf.register_new_resolver("user_cache", _user_cache, replace=True)
+    OmegaConf.register_new_resolver("user_cache", lambda: str(user_cache()), replace=True)
 
 
 def _new_folder(parent: str) -> str:
@@ -68,7 +67,3 @@ def _job_folder(*, _root_: DictConfig) -> str:
     overrides = sorted(text.lstrip("+") for text in hydra.overrides.task if not under(override_key(text), ignored))
     digest = hashlib.sha256("\n".join(overrides).encode()).hexdigest()[:8]
     return f"{run_name(_root_, hydra.runtime.choices)}-{digest}".lstrip("-")
-
-
-def _user_cache() -> str:
-    return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fewshot")

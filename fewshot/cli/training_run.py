@@ -48,12 +48,12 @@ def run(job: Job) -> None:
         "ranks": trainer.world_size,
     }
     resume_from = _resume_point(job, record)
+    learns = trainer.max_epochs != 0 and any(weight.requires_grad for weight in module.model.parameters())
+    starts_ranks = learns and trainer.world_size > 1 and not _is_rank(trainer)
     if first:
         job.save()
         _write_split(job.folder, index)
-
-    learns = trainer.max_epochs != 0 and any(weight.requires_grad for weight in module.model.parameters())
-    if learns and trainer.world_size > 1 and not _is_rank(trainer):
+    if starts_ranks:
         return run_ranks(job, trainer.num_devices)
 
     def on_row(row: dict[str, float]) -> None:

@@ -1,9 +1,14 @@
+import functools
+import random
+import shutil
+import sys
+
 import pytest
 import torch
 from torch import nn
 
-from fewshot.backbones import Conv4, TunedConv4, first_block, winograd
-from fewshot.errors import InputError
+from fewshot.backbones import Conv4, TunedConv4, kernels
+from fewshot.errors import InputError, InputWarning
 
 
 def pair(dtype, **options):
@@ -20,10 +25,24 @@ def relative_error(found, expected):
     return ((found.double() - expected).norm() / expected.double().norm()).item()
 
 
-@pytest.fixture
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(winograd, "TILES_PER_THREAD", 20)
-    monkeypatch.setattr(first_block, "PIXELS_PER_THREAD", 3000)
+@pytest.fixture(params=["kernels", "kernels on three threads", "stock"])
+def _path(request, monkeypatch):
+    if request.param == "stock":
+        monkeypatch.setenv("FEWSHOT_KERNELS", "0")
+    elif not kernels.available(torch.float64):
+        assert sys.platform != "linux" or not shutil.which("gcc"), "the kernels should build here"
+        pytest.skip("the kernels cannot be built here")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3 if "three" in request.param else 1)
+
+
+def assert_agree(plain, tuned, images):
+    outputs = [network(images) for network in (plain, tuned)]
+    torch.testing.assert_close(*outputs)
+    direction = torch.randn_like(outputs[0])
+    for output in outputs:
+        output.backward(direction)
+    torch.testing.assert_close(tuned.state_dict(), plain.state_dict())
+    torch.testing.assert_close([p.grad for p in tuned.parameters()], [p.grad for p in plain.parameters()])
 
 
 def test_it_is_the_papers_network_whose_biases_cancel():
@@ -39,21 +58,16 @@ def test_it_is_the_papers_network_whose_biases_cancel():
     torch.testing.assert_close(ours(images), paper(images))
 
 
-@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.usefixtures("_path")
 @pytest.mark.parametrize("shape", [(84, 84), (37, 50), (16, 17), (190, 180)])
 def test_tuned_agrees_in_outputs_gradients_and_running_statistics(shape):
     plain, tuned = pair(torch.float64, dim=10, width=6)
-    for _ in range(2):
+    for training in (True, True, False):
         images = torch.randn(5, 3, *shape, dtype=torch.float64) + 1
         images[:, :, :6] = -2  # flat padding, where pooling meets ties
-        direction = torch.randn(5, 10, dtype=torch.float64)
-        outputs = [network(images) for network in (plain, tuned)]
-        torch.testing.assert_close(*outputs)
-        for output in outputs:
-            output.backward(direction)
-    torch.testing.assert_close(tuned.state_dict(), plain.state_dict())
-    torch.testing.assert_close([p.grad for p in tuned.parameters()], [p.grad for p in plain.parameters()])
-    torch.testing.assert_close(tuned.eval()(images), plain.eval()(images))
+        assert_agree(plain.train(training), tuned.train(training), images)
+    with torch.no_grad():
+        torch.testing.assert_close(tuned(images), plain(images))
 
 
 @pytest.mark.parametrize(("contrast", "brightness"), [(1, 0), (0.05, 2.5)])
@@ -66,17 +80,30 @@ def test_in_float32_it_stays_near_the_exact_result(contrast, brightness):
     assert relative_error(tuned.blocks[0].norm.running_var, exact.blocks[0].norm.running_var) < 1e-6
 
 
-@pytest.mark.usefixtures("small_chunks")
-@pytest.mark.parametrize("seed", range(12))
-def test_winograd_is_a_convolution_at_any_shape(seed):
-    torch.manual_seed(seed)
-    count, inputs, outputs, height, width = torch.randint(1, 14, (5,)).tolist()
-    images = torch.randn(count, inputs, height, width, dtype=torch.float64, requires_grad=True)
-    weight = torch.randn(outputs, inputs, 3, 3, dtype=torch.float64, requires_grad=True)
-    ours, theirs = winograd.winograd_conv(images, weight), nn.functional.conv2d(images, weight, padding=1)
-    direction = torch.randn_like(theirs)
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(y, (images, weight), direction) for y in (ours, theirs)))
+@pytest.mark.usefixtures("_path")
+@pytest.mark.parametrize("seed", range(8))
+def test_tuned_agrees_at_any_shape(seed):
+    pick = random.Random(seed).randint
+    plain, tuned = pair(torch.float64, dim=pick(1, 200), width=pick(1, 100), pooling="mean")
+    assert_agree(plain, tuned, torch.randn(pick(1, 7), 3, pick(16, 45), pick(16, 45), dtype=torch.float64))
+
+
+def test_without_a_compiler_it_says_so_and_still_works(monkeypatch):
+    if not kernels.available(torch.float32):
+        pytest.skip("the kernels cannot be built here")
+    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setattr(kernels, "_library", functools.cache(kernels._library.__wrapped__))
+    plain, tuned = pair(torch.float64, dim=4, width=4)
+    with pytest.warns(InputWarning, match="Install gcc"):
+        assert_agree(plain, tuned, torch.randn(3, 3, 20, 20, dtype=torch.float64))
+
+
+def test_averaged_flips_make_a_mirror_image_the_same_but_leave_training_alone():
+    (plain, _), (_, flipping) = pair(torch.float64, width=4), pair(torch.float64, width=4, average_flips=True)
+    images = torch.randn(3, 3, 20, 20, dtype=torch.float64)
+    torch.testing.assert_close(flipping(images), plain(images))
+    plain.eval()
+    torch.testing.assert_close(flipping.eval()(images.flip(-1)), (plain(images) + plain(images.flip(-1))) / 2)
 
 
 def test_gradients_reach_images_that_ask_for_them():

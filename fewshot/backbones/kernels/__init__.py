@@ -1,0 +1,74 @@
+"""Compiles the C files of this folder on first use, and calls them on tensors."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from fewshot.errors import InputWarning
+from fewshot.files import atomic_path, user_cache
+
+FOLDER = Path(__file__).parent
+CHANNELS = 16  # the kernels take channels in multiples of this
+TYPES = {torch.float32: ("float", "int32_t"), torch.float64: ("double", "int64_t")}
+
+
+def available(dtype: torch.dtype) -> bool:
+    return dtype in TYPES and os.environ.get("FEWSHOT_KERNELS") != "0" and _library(dtype) is not None
+
+
+def call(name: str, dtype: torch.dtype, *arguments: Tensor | int | None) -> int:
+    """Run a C function, which trusts its arguments to have the shapes that its comment gives."""
+    assert all(value.is_cpu and value.is_contiguous() for value in arguments if isinstance(value, Tensor))
+    function = getattr(_library(dtype), name)
+    function.restype = ctypes.c_int64
+    return function(*(ctypes.c_int64(x.data_ptr() if isinstance(x, Tensor) else x or 0) for x in arguments))
+
+
+def parts(count: int) -> int:
+    """Into how many parts the kernels share out `count` images."""
+    return max(1, min(count, torch.get_num_threads()))
+
+
+@cache
+def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
+    # Not -march=native: the machines of a cluster share a home folder.
+    instructions = {"aarch64": [], "x86_64": ["-mavx2", "-mfma"]}.get(platform.machine())
+    too_old = platform.machine() == "x86_64" and not torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if sys.platform != "linux" or instructions is None or too_old:
+        return None
+    command = [*shlex.split(os.environ.get("CC") or "cc"), "-O2", "-ffp-contract=fast", "-fopenmp", "-fPIC", "-shared"]
+    command += [*instructions, f"-DREAL={TYPES[dtype][0]}", f"-DINTEGER={TYPES[dtype][1]}"]
+    sources = "".join(path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("*.[ch]")))
+    name = hashlib.sha256(f"{command} {platform.libc_ver()} {sources}".encode()).hexdigest()[:16] + ".so"
+    try:
+        try:  # never under cache_dir, which other people may be able to write to
+            return _load(user_cache() / "kernels" / name, command)
+        except OSError:
+            with tempfile.TemporaryDirectory() as folder:
+                return _load(Path(folder, name), command)
+    except (OSError, subprocess.CalledProcessError):
+        warnings.warn(
+            f"{command[0]} cannot build Conv-4's CPU kernels, so it runs about four times slower. Install gcc, or set "
+            "FEWSHOT_KERNELS=0 to go without.",
+            InputWarning,
+            stacklevel=2,
+        )
+        return None
+
+
+def _load(path: Path, command: list[str]) -> ctypes.CDLL:
+    if not path.exists():
+        with atomic_path(path) as partial:
+            subprocess.run([*command, *sorted(FOLDER.glob("*.c")), "-o", partial], check=True, capture_output=True)
+    return ctypes.CDLL(str(path))
