@@ -20,7 +20,7 @@ from PIL import Image
 from benchmarks import head
 from benchmarks import input as pipeline
 from fewshot.cli.command import quoted
-from fewshot.cli.process import keep_freed_memory, usable_cores
+from fewshot.cli.process import tune_memory, usable_cores
 from fewshot.data import Cub, MiniImageNet, Split
 
 PEERS, TRAIN = Path(__file__).with_name("peers.py"), Path(__file__).parents[1] / "train.py"
@@ -133,7 +133,7 @@ def print_table(bench: Bench) -> None:
     for state in ("empty", "warm"):
         row(f"10,000-episode test on cub127, {state} cache", "s", bench.evaluate(state)["wall_s"], plain, easyfsl)
 
-    keep_freed_memory()  # as the commands do; it helps geoopt more than it helps us
+    tune_memory()  # as the commands do; it helps geoopt more than it helps us
     heads = head.measure(bench.device)
     row("Poincaré head (plain is geoopt)", "ms", 1000 * heads["ours_seconds"], 1000 * heads["geoopt_seconds"])
     row("Peak memory of that head", "MiB", heads["ours_peak_mib"], heads["geoopt_peak_mib"])

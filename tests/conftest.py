@@ -18,9 +18,8 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", HF_HUB_OF
 torch.set_num_threads(1)  # the suite runs one worker a core
 
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(
-    ["fewshot.cli.training_run", "fewshot.cli.evaluate", "fewshot.reporting.pictures", "torch._dynamo", "pytest"]
-)
+PRELOADED = "fewshot.cli.training_run fewshot.cli.evaluate fewshot.reporting.pictures optuna pytest submitit"
+SERVER.set_forkserver_preload(PRELOADED.split())
 
 
 @pytest.fixture(scope="session")

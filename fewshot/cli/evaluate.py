@@ -36,7 +36,7 @@ def evaluate(config: DictConfig) -> None:
         return
     if (folder / RESULTS).exists() or (folder / SETTINGS).exists():
         raise InputError(f"{folder} already holds a run. Choose another hydra.run.dir.")
-    process.keep_freed_memory()
+    process.tune_memory()
     try:
         results = _score(plain(config), folder)
     except InputError:

@@ -39,7 +39,7 @@ def predict(given: DictConfig) -> None:
     if query is None and ("save" not in outputs or "sheet" in outputs):
         raise InputError("Say what to label: query=DIR, an image or a CSV.")
     count, optional = _survey(query) if query else (0, [])
-    process.keep_freed_memory()
+    process.tune_memory()
     classifier = chosen_classifier(config)
     if not classifier.classes:
         raise InputError("Give examples: support=DIR, with a folder for each class, or a CSV of path,label.")

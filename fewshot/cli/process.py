@@ -1,6 +1,7 @@
 """Process-wide settings. The commands make them; importing the library never does."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -19,8 +20,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _PR_SET_PDEATHSIG = 1
 
 
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, and faulting them in again costs nearly half of a CPU step."""
+def tune_memory() -> None:
+    """Call it once torch is imported."""
+    gc.freeze()  # or every full collection, and the exit, walks through all that torch has defined
+    # glibc hands large blocks back to the kernel, and faulting them in again costs nearly half of a CPU step.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

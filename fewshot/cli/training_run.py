@@ -30,7 +30,7 @@ from fewshot.training.recorder import Recorder, write_metrics
 
 
 def run(job: Job) -> None:
-    process.keep_freed_memory()
+    process.tune_memory()
     config, first = job.config, process.global_rank() == 0
     logger: Logger = construct("logger", config["logger"], Logger, trust=job.trust) if first else Logger()
     progress = RunProgress()

@@ -229,15 +229,6 @@ def test_a_job_is_the_same_alone_and_in_a_sweep_and_any_launcher_skips_it(comman
     assert not list(commands.folder.rglob("job.log"))
 
 
-def test_a_job_on_two_ranks_has_one_folder_and_one_result(commands):
-    ranks = ["trainer.accelerator=cpu", "hydra/launcher=devices", "hydra.launcher.devices_per_job=2"]
-    commands.run("train", "-m", *commands.TINY, *ranks)
-    (results,) = commands.folder.rglob("results.json")
-    assert {path.name for path in commands.folder.glob("runs/*/*/*")} == {results.parent.name, "multirun.yaml"}
-    assert [path.name for path in commands.folder.glob("runs/*")] == ["sweeps"]
-    assert commands.results(results.parent)["training"]["ranks"] == 2
-
-
 def test_evaluation_sweeps_too(commands, tiny_run):
     commands.run("evaluate", "-m", f"checkpoint={tiny_run}", "hydra/launcher=devices", "hydra.sweep.dir=scores")
     (log,) = commands.folder.glob("scores/*/job.log")

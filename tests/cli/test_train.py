@@ -1,5 +1,4 @@
 import csv
-import json
 import re
 
 import pytest
@@ -53,6 +52,18 @@ def test_scale_and_curvature_are_learnt_and_reported_under_bf16(commands, tmp_pa
     model = commands.results(tmp_path)["model"]
     assert 0 < abs(model["scale"] - 2) < 0.1
     assert 1e-7 < abs(model["k"] + 0.05) < 0.01
+
+
+def test_early_sizes_share_the_epochs_with_the_full_size(commands, tmp_path):
+    def print_sizes():
+        from fewshot.training.module import FewShotModule
+
+        step = FewShotModule.training_step
+        FewShotModule.training_step = lambda self, x, n: print("size", x["images"].shape[-1]) or step(self, x, n)
+
+    recipe = ["backbone.image_size=24", "early_sizes=[16,20]", "trainer.max_epochs=6", "episodes.train.count=1"]
+    result = commands.train(tmp_path, *recipe, before=print_sizes)
+    assert re.findall(r"size (\d+)", result.out) == ["16", "16", "20", "20", "24", "24"]
 
 
 def test_a_partial_copy_of_cub_warns_and_its_results_say_so(commands, cub_sample, tmp_path):
@@ -127,10 +138,3 @@ def test_a_new_run_never_overwrites_an_old_one(commands, tiny_run):
     assert f"resume={tiny_run}" in commands.refuses("train", *commands.TINY, f"hydra.run.dir={tiny_run}")
     assert "already holds" in commands.refuses("evaluate", f"checkpoint={tiny_run}", f"hydra.run.dir={tiny_run}")
     assert {path: path.read_bytes() for path in tiny_run.rglob("*.*")} == before
-
-
-def test_a_job_gives_the_same_result_alone_and_in_a_sweep(commands, tiny_run, tmp_path):
-    commands.run("train", "-m", *commands.TINY, "seed=1,0", f"hydra.sweep.dir={tmp_path}")
-    found = {path.parent.name.split("-")[-2]: json.loads(path.read_text()) for path in tmp_path.glob("*/results.json")}
-    assert found["seed0"]["test"] == commands.results(tiny_run)["test"] != found["seed1"]["test"]
-    assert found["seed0"]["test"]["episodes_fingerprint"] == found["seed1"]["test"]["episodes_fingerprint"]

@@ -23,9 +23,11 @@ def test_ranks_take_disjoint_batches_in_equal_numbers():
 
 
 def test_two_ranks_in_a_sweep_and_two_torchrun_nodes_train_the_same_model(commands, tmp_path):
-    sweep = ["-m", *commands.TINY, *RECIPE, "trainer.devices=2", "trainer.max_epochs=1"]
-    commands.run("train", *sweep, f"hydra.sweep.dir={tmp_path / 'sweep'}")
-    (ranks,) = (path for path in (tmp_path / "sweep").iterdir() if path.is_dir())
+    launcher = ["-m", "hydra/launcher=devices", "hydra.launcher.devices_per_job=2"]
+    commands.run("train", *launcher, *commands.TINY, *RECIPE, "trainer.max_epochs=1")
+    (ranks,) = (path for path in commands.folder.glob("runs/*/*/*") if path.is_dir())
+    assert [path.name for path in commands.folder.glob("runs/*")] == ["sweeps"]
+    assert commands.results(ranks)["training"]["ranks"] == 2
     commands.run("train", f"resume={ranks}", "trainer.max_epochs=2")
     results = commands.results(ranks)
     assert (results["training"]["ranks"], results["training"]["steps"]) == (2, 4)  # 3 batches an epoch become 2 x 2
