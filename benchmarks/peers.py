@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, Sampler
 from torchvision import transforms
 
 QUERY, WARM_UP, ROOT_CURVATURE = 15, 3, 0.05**0.5
@@ -100,7 +101,9 @@ class EasyFsl:
     def loader(self, files: Any, workers: int, count: int | None = None) -> Any:
         from easyfsl.samplers import TaskSampler
 
-        tasks = TaskSampler(files, self.args.way, 1, QUERY, count or self.args.episodes + WARM_UP)
+        # easyfsl 1.5 hands Sampler an argument that PyTorch has since removed.
+        with mock.patch.object(Sampler, "__init__", return_value=None):
+            tasks = TaskSampler(files, self.args.way, 1, QUERY, count or self.args.episodes + WARM_UP)
         return DataLoader(files, batch_sampler=tasks, num_workers=workers, collate_fn=tasks.episodic_collate_fn)
 
     def loss(self, batch: Any) -> Tensor:
