@@ -24,6 +24,7 @@ from fewshot.errors import InputError
 
 Pixels = NDArray[np.uint8]
 WORD = np.dtype("<i8")
+STAYS_MAPPED, UNMAP_EVERY = 2**26, 2**24  # bytes: the size of a file, and how much of a larger one is read
 
 
 def _unusable(path: Path) -> InputError:
@@ -75,7 +76,7 @@ class ImageFile:
             raise _unusable(path)
         self._table = table[:-2].reshape(count, 4)
         self.shapes: NDArray[np.int64] = self._table[:, 1:3]
-        self._checked = np.zeros(count, bool)
+        self._checked, self._bytes_read = np.zeros(count, bool), 0
         if modified != stamp:
             if not all(map(self._is_intact, range(count))):
                 raise _unusable(path)
@@ -104,9 +105,18 @@ class ImageFile:
                     into_page = start % mmap.PAGESIZE
                     self._map.madvise(mmap.MADV_WILLNEED, start - into_page, into_page + height * width * 3)
 
+    def _count_read(self, size: int) -> None:
+        """Unmap pages now and then. They stay in the system's cache, but leave the process's resident size."""
+        self._bytes_read += size
+        if self._bytes_read > UNMAP_EVERY and len(self._map) > STAYS_MAPPED and hasattr(mmap, "MADV_DONTNEED"):
+            self._bytes_read = 0
+            with contextlib.suppress(OSError):
+                self._map.madvise(mmap.MADV_DONTNEED)
+
     def _is_intact(self, position: int) -> bool:
+        start, height, width, checksum = self._table[position].tolist()
+        self._count_read(height * width * 3)
         if not self._checked[position]:
-            start, height, width, checksum = self._table[position].tolist()
             # A sum of words runs at the speed of memory; a CRC would cost more than the augmentation.
             self._checked[position] = self._words[start // 8 : (start + height * width * 3 + 7) // 8].sum() == checksum
         return bool(self._checked[position])

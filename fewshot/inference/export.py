@@ -80,7 +80,9 @@ def export(classifier: Classifier, path: Path) -> tuple[list[str], float]:
 
 
 def _convert(module: Exported, images: Tensor) -> Any:
-    from onnxscript import opset18 as op
+    import onnxscript
+
+    op: Any = onnxscript.opset18  # its annotations reject its own results
 
     # onnxruntime has no hyperbolic functions in float64.
     def sinh(x: Any) -> Any:

@@ -1,11 +1,13 @@
 import os
 import pickle
 import signal
+import sys
 import threading
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from PIL import Image
 
 from fewshot.data import FileImages, Images, Split, cache
 from fewshot.data.cache import cached_originals, cached_test_images
+from fewshot.data.cache_file import ImageFile, write_images
 from fewshot.data.preprocessing import Preprocessing
 from fewshot.errors import InputError, InputWarning
 
@@ -265,3 +268,15 @@ def test_a_set_is_never_held_in_memory(tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < store.path.stat().st_size / 8
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_reading_a_large_file_leaves_little_of_it_resident(tmp_path):
+    path, side = tmp_path / "large.rgb", 512
+    write_images(path, "key", (np.full((side, side, 3), number, np.uint8) for number in range(160)))
+    file = ImageFile(path, "key")
+    first = file[0]
+    assert all((file[number] == number).all() for number in range(160))
+    mapping = Path("/proc/self/smaps").read_text().split(str(path))[1]
+    assert int(mapping.split("Rss:")[1].split()[0]) * 1024 < path.stat().st_size / 4
+    assert not first.any()

@@ -1,4 +1,4 @@
-"""Runs the commands and the code of the tutorial and the page on extending, as they are written but smaller."""
+"""Runs the commands and the code in the docs, as they are written but smaller."""
 
 import csv
 import json
@@ -43,6 +43,23 @@ def follow(page, commands, monkeypatch, shrink):
 def column(path, name):
     with Path(path).open(newline="", encoding="utf-8") as file:
         return [row[name] for row in csv.DictReader(file)]
+
+
+@pytest.mark.parametrize("page", ["geometries.md", "large-margin.md"])
+def test_the_python_examples_run(page):
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+    exec(block, variables := {})
+    assert variables["logits"].shape == (10, 3) if "logits" in variables else variables["search"].best_score_ > 0.9
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], page.name
 
 
 def test_the_tutorial(commands, monkeypatch):

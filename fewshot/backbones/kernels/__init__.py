@@ -59,7 +59,7 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
                 return _load(Path(folder, name), command)
     except (OSError, subprocess.CalledProcessError):
         warnings.warn(
-            f"{command[0]} cannot build Conv-4's CPU kernels, so it runs about four times slower. Install gcc, or set "
+            f"{command[0]} cannot build Conv-4's CPU kernels, so it runs about three times slower. Install gcc, or set "
             "FEWSHOT_KERNELS=0 to go without.",
             InputWarning,
             stacklevel=2,
