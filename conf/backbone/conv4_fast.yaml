@@ -3,4 +3,6 @@ defaults:
   - conv4
   - _self_
 
+dim: 512
 standardise: true
+average_flips: true

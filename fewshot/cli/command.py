@@ -31,7 +31,7 @@ def run_command(name: str, job: Callable[[DictConfig], Any], open_keys: Sequence
     such as a checkpoint's, and the job checks them.
     """
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors come here instead of being printed by Hydra
-    sys.argv[1:] = [_prepare(argument, tuple(open_keys)) for argument in sys.argv[1:]]
+    sys.argv[1:] = _with_first_options([_prepare(argument, tuple(open_keys)) for argument in sys.argv[1:]])
     launcher.register()
     logging.getLogger("alembic").setLevel(logging.WARNING)  # Optuna imports it, and it lists its plug-ins
     with short_errors():
@@ -58,6 +58,20 @@ def _prepare(argument: str, open_keys: tuple[str, ...]) -> str:
     if odd_path or (not value.isascii() and not re.search(r"""[,'"(\[{]""", value)):
         argument = f"{key}={quoted(value)}"
     return f"++{argument}" if "." in key and key.startswith(open_keys) and not key.startswith("hydra") else argument
+
+
+def _with_first_options(arguments: list[str]) -> list[str]:
+    """Puts `head=a` before `head=a,b`, which replaces it in every job.
+
+    Hydra first composes a sweep without its swept groups, and would refuse the keys that only their options have.
+    """
+    if any(text.startswith("hydra/sweeper=") for text in arguments):  # Optuna would keep the first option
+        return arguments
+    extended = []
+    for text in arguments:
+        swept = re.fullmatch(r"(\w+)=(\w+)(,\w+)+", text)
+        extended += [f"{swept[1]}={swept[2]}", text] if swept and (CONF_DIR / swept[1]).is_dir() else [text]
+    return extended
 
 
 def quoted(text: str) -> str:

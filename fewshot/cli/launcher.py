@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -115,7 +116,10 @@ class DevicesLauncher(Launcher):
             print(f"  {job.label}\n    {job.error}\n    {job.log}")
         script = Path(sys.argv[0])
         program = [sys.orig_argv[0], str(script)] if script.suffix == ".py" else [script.name]
-        arguments = sys.argv[1:]
+        given = sys.argv[1:]
+        arguments = [
+            text for text, after in zip_longest(given, given[1:], fillvalue="") if not after.startswith(f"{text},")
+        ]
         if not any(text.startswith("hydra.sweep.dir=") for text in arguments):
             # Beside the other overrides: Hydra refuses them on both sides of an option.
             last = max((n for n, text in enumerate(arguments) if "=" in text and text[0] != "-"), default=-1)

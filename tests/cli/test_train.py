@@ -138,3 +138,11 @@ def test_a_new_run_never_overwrites_an_old_one(commands, tiny_run):
     assert f"resume={tiny_run}" in commands.refuses("train", *commands.TINY, f"hydra.run.dir={tiny_run}")
     assert "already holds" in commands.refuses("evaluate", f"checkpoint={tiny_run}", f"hydra.run.dir={tiny_run}")
     assert {path: path.read_bytes() for path in tiny_run.rglob("*.*")} == before
+
+
+def test_a_swept_group_takes_keys_that_only_its_options_have(commands, tmp_path):
+    sweep = ["head=large_margin,perceptron", "head.budget=0.25", "trainer.max_epochs=0", f"hydra.sweep.dir={tmp_path}"]
+    commands.run("train", "-m", *commands.TINY, *sweep)
+    results = [commands.results(path.parent) for path in tmp_path.glob("*/results.json")]
+    assert sorted(found["model"]["head"] for found in results) == ["large_margin", "perceptron"]
+    assert {found["config"]["head"]["budget"] for found in results} == {0.25}
