@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import io
 import logging
 import os
 import platform
@@ -56,6 +57,8 @@ def exit_on_sigterm() -> Iterator[Callable[..., object]]:
 def quieten() -> None:
     """Print our warnings as one line each, and drop advice from Lightning that does not apply."""
     warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name that the terminal cannot encode must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     for advice in [
         ".*does not have many workers",
         ".*LeafSpec",

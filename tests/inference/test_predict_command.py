@@ -132,3 +132,9 @@ def test_the_tally(way, words):
     assert "25.00% (1 of 4), with a calibration error of 25.0%" in text
     assert "1 of them got none of these" in text
     assert words in text
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(commands, tiny_run, pictures):
+    given = [f"checkpoint={tiny_run}", f"support={pictures / 'support'}", f"query={pictures / 'query'}"]
+    result = commands.run("predict", *given, before=lambda: sys.stdout.reconfigure(encoding="ascii"))
+    assert "3 \\u0441\\u0438" in result.out
