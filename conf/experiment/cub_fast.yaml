@@ -14,5 +14,5 @@ early_sizes: [48, 64]
 optimizer:
   weight_decay: 0.5
 trainer:
-  max_epochs: 45
-  check_val_every_n_epoch: 5
+  max_epochs: 42
+  check_val_every_n_epoch: 7
