@@ -54,10 +54,11 @@ def job(config):
     return config.seed / 10
 """
 TOY_MAIN = """
-import atexit, sys
+import atexit, signal, sys
 from fewshot.cli.command import run_command
 from toy_job import job
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # as at a terminal, also if the suite runs in the background
 atexit.register(lambda: print("torch imported:", "torch" in sys.modules))
 run_command("train", job)
 """
