@@ -50,8 +50,8 @@ class _ConvolveAndPool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, images: Tensor, filters: Tensor) -> Tensor:
         count, height, width, _ = images.shape
-        pooled = images.new_empty(count, height // 2, width // 2, filters.shape[1])
-        winners = torch.empty_like(pooled, dtype=torch.int8) if filters.requires_grad else None
+        pooled = kernels.empty(images.dtype, count, height // 2, width // 2, filters.shape[1])
+        winners = kernels.empty(torch.int8, *pooled.shape) if filters.requires_grad else None
         _run("forward", images, filters.shape[1], filters, pooled, winners)
         ctx.save_for_backward(images, winners)
         return pooled

@@ -63,9 +63,9 @@ class _ConvolveAndPool(torch.autograd.Function):
         outputs, ctx.wanted = len(weight) + -len(weight) % kernels.CHANNELS, len(weight)
         groups = pad(weight.flatten(2), (0, 0, 0, 0, 0, -len(weight) % GROUP)).view(-1, GROUP, inputs, 9)
         filters = _transform(maps.dtype).expand(len(groups), -1, -1).bmm(groups.permute(0, 3, 2, 1).flatten(2))
-        pooled = maps.new_empty(count, height // 2, width // 2, outputs)
-        full = maps.new_empty(count, height, width, outputs) if training else None
-        winners = torch.empty_like(pooled, dtype=torch.int8) if training else None
+        pooled = kernels.empty(maps.dtype, count, height // 2, width // 2, outputs)
+        full = kernels.empty(maps.dtype, count, height, width, outputs) if training else None
+        winners = kernels.empty(torch.int8, *pooled.shape) if training else None
         sums = torch.zeros(kernels.parts(count), 2, outputs, dtype=torch.float64)
         _run("forward", maps, outputs, filters, pooled, full, winners, sums)
         ctx.save_for_backward(maps, groups, full, winners)
@@ -77,7 +77,8 @@ class _ConvolveAndPool(torch.autograd.Function):
         maps, groups, full, winners = ctx.saved_tensors
         transform = _transform(maps.dtype).expand(len(groups), -1, -1)
         transposed = transform.bmm(groups.permute(0, 3, 1, 2).flatten(2).contiguous())
-        for_maps, parts = torch.empty_like(maps), maps.new_zeros(kernels.parts(len(maps)), *transposed.shape)
+        for_maps = kernels.empty(maps.dtype, *maps.shape)
+        parts = maps.new_zeros(kernels.parts(len(maps)), *transposed.shape)
         gradients = for_pooled.contiguous(), for_sums.to(maps.dtype).contiguous()
         _run("backward", maps, full.shape[-1], transposed, full, winners, *gradients, for_maps, parts)
         for_groups = (transform.mT @ parts).sum(0).unflatten(2, (-1, GROUP)).permute(0, 3, 2, 1)

@@ -45,3 +45,11 @@ def test_a_preset_keeps_its_recipe_on_a_folder():
 @pytest.mark.parametrize("text", ["a b", "it's", "a,b=(c)", "写真", "C:\\photos\\", "a\\'b"])
 def test_quoted_text_survives_hydra(text):
     assert config(f"cache_dir={quoted(text)}").cache_dir == text
+
+
+@pytest.mark.parametrize("name", ["cub", "miniimagenet"])
+def test_a_fast_preset_is_tested_as_the_papers_is(name):
+    fast, paper = config(f"experiment={name}_fast"), config(f"experiment={name}_1s5w")
+    assert fast.objective._target_.endswith("WholeClass")
+    assert (fast.data, fast.episodes.test, fast.episodes.seed) == (paper.data, paper.episodes.test, paper.episodes.seed)
+    assert (fast.head._target_, fast.backbone.image_size) == (paper.head._target_, 84)

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import math
 import os
 import platform
 import shlex
@@ -12,6 +13,7 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,6 +35,14 @@ def call(name: str, dtype: torch.dtype, *arguments: Tensor | int | None) -> int:
     function = getattr(_library(dtype), name)
     function.restype = ctypes.c_int64
     return function(*(ctypes.c_int64(x.data_ptr() if isinstance(x, Tensor) else x or 0) for x in arguments))
+
+
+def empty(dtype: torch.dtype, *shape: int) -> Tensor:
+    """Like `torch.empty`, whose aligned requests glibc cannot fit into the blocks that the last step freed."""
+    size = math.prod(shape) * dtype.itemsize
+    block = np.empty(size + 64, np.uint8)
+    start = -block.ctypes.data % 64
+    return torch.frombuffer(block[start : start + size].data, dtype=dtype).resize_(shape)
 
 
 def parts(count: int) -> int:
