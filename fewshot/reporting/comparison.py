@@ -61,7 +61,8 @@ class Comparison:
         """Each cell with the baseline of its dimension, or with the smallest dimension if nothing else varies."""
         one_row = len({cell.row for cell in self.cells}) == 1
         for _, cells in sorted(group(self.cells, lambda cell: 0 if one_row else cell.dim).items()):
-            reference = next((cell for cell in cells if self.matches(cell, baseline)), cells[0])
+            named = [cell for cell in cells if baseline and self.matches(cell, baseline)]
+            reference = max(named, key=lambda cell: len(cell.runs), default=cells[0])
             yield from ((cell, reference) for cell in cells if cell is not reference)
 
 

@@ -132,6 +132,9 @@ def test_baselines(write_run, compared):
     write_run("e128", "euclidean")
     assert pairs() == [("p128", "e128")]
     assert pairs("poincare") == pairs("geometry=poincare") == [("e128", "p128")]
+    for seed in (0, 1):
+        write_run(f"scaled{seed}", seed=seed, changes={"config.head.scale": 2.0})
+    assert pairs("poincare") == [("e128", "scaled0"), ("p128", "scaled0")]
 
 
 def test_unusable_runs_are_named(write_run, tmp_path):
