@@ -1,19 +1,19 @@
 """Plot validation accuracy against wall time: `python -m benchmarks.accuracy_over_time OUT.png NAME=RUN_DIR ...`."""
 
 import argparse
-import csv
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from fewshot.reporting.figures import save_png
+from fewshot.reporting.runs import read_curves
 
 
 def validations(run: Path) -> tuple[list[float], list[float]]:
     """Minutes, and percent."""
-    with (run / "metrics.csv").open(encoding="utf-8") as file:
-        rows = [row for row in csv.DictReader(file) if row.get("val/accuracy")]
-    return [float(row["seconds"]) / 60 for row in rows], [100 * float(row["val/accuracy"]) for row in rows]
+    curves = read_curves(run)
+    seconds, validated = dict(curves["seconds"]), curves["val/accuracy"]
+    return [seconds[step] / 60 for step, _ in validated], [100 * accuracy for _, accuracy in validated]
 
 
 def main() -> None:

@@ -117,7 +117,7 @@ class DevicesLauncher(Launcher):
         script = Path(sys.argv[0])
         program = [sys.orig_argv[0], str(script)] if script.suffix == ".py" else [script.name]
         given = sys.argv[1:]
-        arguments = [
+        arguments = [  # without the `head=a` that run_command put before `head=a,b`
             text for text, after in zip_longest(given, given[1:], fillvalue="") if not after.startswith(f"{text},")
         ]
         if not any(text.startswith("hydra.sweep.dir=") for text in arguments):

@@ -45,11 +45,15 @@ def column(path, name):
         return [row[name] for row in csv.DictReader(file)]
 
 
-@pytest.mark.parametrize("page", ["geometries.md", "large-margin.md"])
-def test_the_python_examples_run(page):
+def run_example(page):
     (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
     exec(block, variables := {})
-    assert variables["logits"].shape == (10, 3) if "logits" in variables else variables["search"].best_score_ > 0.9
+    return variables
+
+
+def test_the_python_examples_run():
+    assert run_example("geometries.md")["logits"].shape == (10, 3)
+    assert run_example("large-margin.md")["search"].best_score_ > 0.9
 
 
 def test_links_lead_somewhere():
