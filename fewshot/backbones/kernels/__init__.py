@@ -23,6 +23,8 @@ from fewshot.files import atomic_path, user_cache
 FOLDER = Path(__file__).parent
 CHANNELS = 16  # the kernels take channels in multiples of this
 TYPES = {torch.float32: ("float", "int32_t"), torch.float64: ("double", "int64_t")}
+# Not -march=native: the machines of a cluster share a home folder, and these flags are part of a library's name.
+X86_FLAGS = {"AVX2": ["-mavx2", "-mfma"], "AVX512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"]}
 
 
 def available(dtype: torch.dtype) -> bool:
@@ -52,10 +54,8 @@ def parts(count: int) -> int:
 
 @cache
 def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
-    # Not -march=native: the machines of a cluster share a home folder.
-    instructions = {"aarch64": [], "x86_64": ["-mavx2", "-mfma"]}.get(platform.machine())
-    too_old = platform.machine() == "x86_64" and not torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if sys.platform != "linux" or instructions is None or too_old:
+    instructions = [] if platform.machine() == "aarch64" else X86_FLAGS.get(torch.backends.cpu.get_cpu_capability())
+    if sys.platform != "linux" or instructions is None:
         return None
     command = [*shlex.split(os.environ.get("CC") or "cc"), "-O2", "-ffp-contract=fast", "-fopenmp", "-fPIC", "-shared"]
     command += [*instructions, f"-DREAL={TYPES[dtype][0]}", f"-DINTEGER={TYPES[dtype][1]}"]

@@ -12,7 +12,7 @@ static void cut_patches(const real *image, number height, number width, number t
                         real *restrict line, real *restrict patches) {
     for (number y = top - 1; y <= top + rows; y++) {
         number filled = y >= 0 && y < height ? 3 * width : 0;
-        for (number i = 0; y > top && i < 3 * width; i += 2 * LANES) FETCH(image + 3 * width * (y + 2) + i);
+        for (number i = 0; y > top && i < 3 * width; i += CACHE_LINE) FETCH(image + 3 * width * (y + 2) + i);
         for (number i = 0; i < 3; i++) line[i] = -shift;
         _Pragma("omp simd") for (number i = 0; i < filled; i++) line[3 + i] = image[3 * width * y + i] - shift;
         for (number i = filled; i < 3 * width + 3; i++) line[3 + i] = -shift;
@@ -90,7 +90,7 @@ void first_block_backward(number parts, number count, number height, number widt
                 cut_patches(images + n * height * width * 3, height, width, 2 * y, 2, 0, line, patches);
                 number size = width / 2 * channels, start = (n * (height / 2) + y) * size;
                 for (number c = 0; c < channels; c += 2) {
-                    for (number i = c * size / channels; i < (c + 2) * size / channels; i += 2 * LANES) {
+                    for (number i = c * size / channels; i < (c + 2) * size / channels; i += CACHE_LINE) {
                         FETCH(gradient + start + size + i);
                         FETCH(winners + start + size + i);
                     }

@@ -45,7 +45,7 @@ INLINE void fetch_next_tile(shape s, tile t, const real *maps, number channels, 
     if (t.left >= s.width) t = (tile){t.image, MIN(t.top + 6, s.height), 0};
     const real *start = maps + ((t.image * s.height + t.top + margin) * s.width + t.left + margin) * channels + 6 * c;
     UNROLLED for (int i = 0; i < 6; i++)
-        UNROLLED for (int j = 0; j < 3; j++) FETCH(start + i * s.width * channels + 2 * j * LANES);
+        UNROLLED for (int j = 0; j < 6 * LANES; j += CACHE_LINE) FETCH(start + i * s.width * channels + j);
 }
 
 static void read_inputs(shape s, tile t, const real *maps, const real *zeros, real *transformed) {

@@ -5,9 +5,14 @@
 
 typedef REAL real;
 typedef int64_t number;
-enum { LANES = 32 / sizeof(real) };
-typedef real vector __attribute__((vector_size(32), aligned(sizeof(real)), may_alias));
-typedef INTEGER mask __attribute__((vector_size(32)));
+#ifdef __AVX512F__
+enum { VECTOR_BYTES = 64, PANEL = 4 }; /* PANEL vectors by six rows of sums fill most of the registers */
+#else
+enum { VECTOR_BYTES = 32, PANEL = 2 };
+#endif
+enum { LANES = VECTOR_BYTES / sizeof(real), CACHE_LINE = 64 / sizeof(real) };
+typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+typedef INTEGER mask __attribute__((vector_size(VECTOR_BYTES)));
 typedef int8_t bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
 
 #define AT(pointer) (*(vector *)(pointer))
@@ -55,34 +60,42 @@ INLINE void fetch_share(matrix m, number lines, number first, number offset) {
         UNROLLED for (int i = 0; i < 8; i++) FETCH(m.data + m.next + (first + i) * m.down * m.across + offset);
 }
 
-/* The `rows` by two vectors of a product that start at (top, left), held in registers. */
-INLINE void multiply_panel(int rows, number top, number left, number depth, matrix a, matrix b, matrix c, int add) {
+/* The `rows` by `wide` vectors of a product that start at (top, left), held in registers. */
+INLINE void multiply_panel(int rows, int wide, number top, number left, number depth, matrix a, matrix b, matrix c,
+                           int add) {
     const real *factors = a.data + top * a.down, *row = b.data + left;
-    vector sums[6][2];
-    UNROLLED for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = (vector){0};
-    for (number k = 0; k < depth; k++, factors += a.across, row += b.down) {
-        vector first = AT(row), second = AT(row + LANES);
-        UNROLLED for (int i = 0; i < rows; i++) {
-            sums[i][0] += factors[i * a.down] * first;
-            sums[i][1] += factors[i * a.down] * second;
-        }
-    }
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < 2; j++) {
+    vector sums[6][PANEL];
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < wide; j++) sums[i][j] = (vector){0};
+    for (number k = 0; k < depth; k++, factors += a.across, row += b.down)
+        UNROLLED for (int i = 0; i < rows; i++)
+            UNROLLED for (int j = 0; j < wide; j++) sums[i][j] += factors[i * a.down] * AT(row + j * LANES);
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < wide; j++) {
         real *target = c.data + (top + i) * c.down + left + j * LANES;
         if (add) sums[i][j] += AT(target);
         AT(target) = sums[i][j];
     }
 }
 
+/* Up to six rows of a product. The row counts are constants, so that each gets its own unrolled loop. */
+INLINE void multiply_strip(int wide, number rows, number top, number left, number depth, matrix a, matrix b, matrix c,
+                           int add) {
+    UNROLLED for (int offset = 0; offset < wide * LANES; offset += CACHE_LINE) {
+        fetch_share(a, a.across == 1 ? rows : depth, top / 6 * 8, left + offset);
+        fetch_share(b, depth, top / 6 * 8, left + offset);
+        fetch_share(c, rows, top / 6 * 8, left + offset);
+    }
+    if (rows - top >= 6) multiply_panel(6, wide, top, left, depth, a, b, c, add);
+    else if (rows - top == 4) multiply_panel(4, wide, top, left, depth, a, b, c, add);
+    else multiply_panel(2, wide, top, left, depth, a, b, c, add);
+}
+
 /* c = a b, or c += a b. `rows` is even, `columns` a multiple of 16, and b and c are stored by rows. */
 INLINE void multiply(number rows, number columns, number depth, matrix a, matrix b, matrix c, int add) {
-    for (number top = 0; top < rows; top += 6)
-        for (number left = 0; left < columns; left += 2 * LANES) {
-            fetch_share(a, a.across == 1 ? rows : depth, top / 6 * 8, left);
-            fetch_share(b, depth, top / 6 * 8, left);
-            fetch_share(c, rows, top / 6 * 8, left);
-            if (rows - top >= 6) multiply_panel(6, top, left, depth, a, b, c, add);
-            else if (rows - top == 4) multiply_panel(4, top, left, depth, a, b, c, add);
-            else multiply_panel(2, top, left, depth, a, b, c, add);
-        }
+    for (number top = 0; top < rows; top += 6) {
+        number left = 0;
+        for (; left + PANEL * LANES <= columns; left += PANEL * LANES)
+            multiply_strip(PANEL, rows, top, left, depth, a, b, c, add);
+        for (; left < columns; left += CACHE_LINE)
+            multiply_strip(CACHE_LINE / LANES, rows, top, left, depth, a, b, c, add);
+    }
 }
