@@ -15,9 +15,9 @@ from fewshot.data.preprocessing import Preprocessing
 from fewshot.errors import InputError
 from fewshot.files import atomic_path
 from fewshot.model import FewShotModel, Section, build_head
+from fewshot.run_folder import BEST, LAST
 
 FORMAT = 1
-BEST, LAST = Path("checkpoints/best.ckpt"), Path("checkpoints/last.ckpt")
 
 
 @dataclass(frozen=True)

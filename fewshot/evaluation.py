@@ -32,17 +32,14 @@ class Evaluation:
         self.images = cached_test_images(split, model.preprocessing, cache_dir)
 
     def embed(self, model: FewShotModel, progress: bool = False) -> Tensor:
-        step = max(1, PIXELS[_kind(model.device)] // model.preprocessing.size**2)
+        step = images_at_once(model)
         starts = tqdm(
             range(0, len(self.images), step),
             f"Embedding {self.split.name}",
             leave=False,
             disable=None if progress else True,
         )
-        features = torch.cat([model.embed(self.images[start : start + step]) for start in starts])
-        if not features.isfinite().all():
-            raise InputError("The backbone gives features that are not finite. Train with a lower optimizer.lr.")
-        return features
+        return finite(torch.cat([model.embed(self.images[start : start + step]) for start in starts]))
 
     def score(self, head: Head, features: Tensor, progress: bool = False) -> dict[str, Any]:
         """This split's section of results.json."""
@@ -64,6 +61,16 @@ class Evaluation:
             "episodes_fingerprint": digest.hexdigest()[:16],
             "per_episode": [round(value, 6) for value in accuracies.tolist()],
         }
+
+
+def images_at_once(model: FewShotModel) -> int:
+    return max(1, PIXELS[_kind(model.device)] // model.preprocessing.size**2)
+
+
+def finite(features: Tensor) -> Tensor:
+    if not features.isfinite().all():
+        raise InputError("The backbone gives features that are not finite. Train with a lower optimizer.lr.")
+    return features
 
 
 @torch.no_grad()

@@ -5,8 +5,9 @@ import sys
 import pytest
 import torch
 
-from fewshot.checkpoint import BEST, load_checkpoint
+from fewshot.checkpoint import load_checkpoint
 from fewshot.errors import InputError
+from fewshot.run_folder import BEST
 
 
 def altered(tiny_run, path, change):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from fewshot.backbones.base import Backbone
 from fewshot.errors import InputError
+from fewshot.settings import optional_count, switch
 
 
 class Timm(Backbone):
@@ -26,11 +27,8 @@ class Timm(Backbone):
         self, name: str = "resnet18.a1_in1k", pretrained: bool | str = True, frozen: bool = True, dim: int | None = None
     ) -> None:
         super().__init__()
-        if dim is not None and (type(dim) is not int or dim < 1):
-            raise InputError(f"backbone.dim must be a whole number of at least 1, or null, not {dim!r}.")
-        if not isinstance(frozen, bool):
-            raise InputError(f"backbone.frozen must be true or false, not {frozen!r}.")
-        self.frozen = frozen
+        dim = optional_count("backbone.dim", dim)
+        self.frozen = switch("backbone.frozen", frozen)
         self.network = _create(_known_name(str(name)), pretrained).requires_grad_(not frozen).eval()
         size = self.preprocessing()["size"]
         with torch.no_grad():  # `num_features` is wrong for models with a layer between pooling and classifier

@@ -15,9 +15,9 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from fewshot.cli.job import Job
-from fewshot.cli.process import usable_cores
-from fewshot.cli.testing import episode_shape, fitting_episodes, whole_number
+from fewshot.cli.testing import episode_shape, fitting_episodes
 from fewshot.construction import construct, require_trust
+from fewshot.cores import usable_cores
 from fewshot.data.augmentation import Augmentation
 from fewshot.data.batches import TrainingBatches
 from fewshot.data.cache import cached_originals
@@ -25,6 +25,7 @@ from fewshot.data.index import DataIndex
 from fewshot.errors import InputError
 from fewshot.evaluation import Evaluation
 from fewshot.model import FewShotModel, build_model
+from fewshot.settings import whole_number
 from fewshot.training.datamodule import EpisodicDataModule
 from fewshot.training.module import FewShotModule
 from fewshot.training.objectives import Episodic, Objective

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial, update_wrapper
 from typing import Any
@@ -20,6 +20,7 @@ from fewshot.bundled import CONF_DIR
 from fewshot.cli import launcher, naming, process
 from fewshot.construction import unknown_key
 from fewshot.errors import InputError
+from fewshot.settings import flat_keys
 
 naming.register_resolvers()
 
@@ -89,14 +90,6 @@ def chosen_options() -> dict[str, str]:
     """The option of each config group, such as {"geometry": "poincare"}."""
     choices = HydraConfig.get().runtime.choices.items()
     return {group: option for group, option in choices if option and not group.startswith("hydra/")}
-
-
-def flat_keys(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by their dotted names."""
-    flat: dict[str, Any] = {}
-    for key, value in section.items():
-        flat |= flat_keys(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
 
 
 @contextmanager

@@ -11,15 +11,17 @@ from omegaconf import DictConfig
 
 from fewshot.checkpoint import Checkpoint, load_checkpoint
 from fewshot.cli import process
-from fewshot.cli.command import chosen_options, flat_keys, plain, run_command
-from fewshot.cli.inherit import MODEL_KEYS, UNTRAINED_CHOICES, chosen_device, chosen_model, inherit
-from fewshot.cli.job import RESULTS, SETTINGS
-from fewshot.cli.testing import data_summary, fitting_episodes, print_summary, test_model, whole_number
+from fewshot.cli.command import chosen_options, plain, run_command
+from fewshot.cli.inherit import MODEL_KEYS, UNTRAINED_CHOICES, chosen_model, inherit
+from fewshot.cli.testing import data_summary, fitting_episodes, print_summary, test_model
 from fewshot.construction import construct
 from fewshot.data.index import DataIndex, DataSource
 from fewshot.errors import InputError, InputWarning
 from fewshot.evaluation import Evaluation
 from fewshot.files import write_json
+from fewshot.inference.loading import chosen_device
+from fewshot.run_folder import RESULTS, SETTINGS
+from fewshot.settings import switch, whole_number
 
 STANDARD_EPISODES = {"seed": 0, "adapt": False, "test": {"way": 5, "shot": 1, "query": 15, "count": 10_000}}
 
@@ -50,19 +52,20 @@ def evaluate(config: DictConfig) -> None:
 def _score(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     checkpoint = None if given["checkpoint"] is None else load_checkpoint(str(given["checkpoint"]))
     saved = checkpoint.config if checkpoint else {"episodes": STANDARD_EPISODES}
-    device = chosen_device(given["device"])
+    device, trust = chosen_device(given["device"]), switch("trust", given["trust"])
+    allowed = switch("allow_training_classes", given["allow_training_classes"])
     data = inherit(saved.get("data"), given.get("data"))
     if "_target_" not in data:
         raise InputError("Say what to evaluate on, such as data=folder data.root=DIR, or give checkpoint=RUN_DIR.")
-    source: DataSource = construct("data", data, DataSource, trust=given["trust"] or data == given.get("data"))
-    model, sections = chosen_model(checkpoint, given, given["trust"])
+    source: DataSource = construct("data", data, DataSource, trust=trust or data == given.get("data"))
+    model, sections = chosen_model(checkpoint, given, trust)
     episodes = _episodes(saved["episodes"], given["episodes"])
     cache_dir, split = Path(str(given["cache_dir"])).expanduser(), given["split"]
     index = source.index(cache_dir)
     shape = fitting_episodes(index, split, episodes, "test")
     summary = data_summary(index, [split])
     if checkpoint:
-        summary["notes"] += _check_unseen(checkpoint, index, split, given["allow_training_classes"])
+        summary["notes"] += _check_unseen(checkpoint, index, split, allowed)
 
     test = Evaluation(index.splits[split], shape, whole_number("episodes.seed", episodes["seed"]), model, cache_dir)
     choices = (checkpoint.record["choices"] if checkpoint else UNTRAINED_CHOICES) | chosen_options()
@@ -87,7 +90,7 @@ def _origin(checkpoint: Checkpoint) -> dict[str, Any]:
 
 def _episodes(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     def changed(section: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in flat_keys(section).items() if value is not None and "." not in key}
+        return {key: value for key, value in section.items() if value is not None}
 
     return saved | changed(given) | {"test": saved["test"] | changed(given["test"])}
 

@@ -5,10 +5,8 @@ from typing import Any
 from fewshot.checkpoint import Checkpoint
 from fewshot.construction import require_trust
 from fewshot.errors import InputError
-from fewshot.inference.loading import UNTRAINED, chosen_device
+from fewshot.inference.loading import UNTRAINED
 from fewshot.model import FewShotModel, build_model
-
-__all__ = ["MODEL_KEYS", "UNTRAINED_CHOICES", "chosen_device", "chosen_model", "inherit"]
 
 MODEL_KEYS = ("backbone.", "geometry.", "head.")
 UNTRAINED_CHOICES = {"geometry": "euclidean_fixed", "head": "prototype"}

@@ -10,15 +10,14 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from fewshot.cli.command import flat_keys
 from fewshot.cli.naming import OPERATIONAL, under
 from fewshot.construction import unknown_key
 from fewshot.errors import InputError
 from fewshot.files import write_text
+from fewshot.run_folder import CHECKPOINTS, METRICS, RESULTS, SETTINGS
+from fewshot.settings import flat_keys
 
 FORMAT = 1
-SETTINGS = "run.yaml"
-RESULTS = "results.json"
 LENGTH = ("trainer.max_epochs", "trainer.max_time")
 
 
@@ -71,7 +70,7 @@ class Job:
 
     def check_folder(self, may_continue: bool) -> None:
         """Refuse a folder that holds another run."""
-        if not any((self.folder / name).exists() for name in (SETTINGS, RESULTS, "checkpoints", "metrics.csv")):
+        if not any((self.folder / name).exists() for name in (SETTINGS, RESULTS, CHECKPOINTS, METRICS)):
             return
         if not may_continue or not (self.folder / SETTINGS).exists():
             raise InputError(

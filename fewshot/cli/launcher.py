@@ -22,6 +22,8 @@ from tqdm import tqdm
 from fewshot.cli.launcher_job import SweepJob
 from fewshot.cli.launcher_slots import Slots, visible_gpus
 from fewshot.errors import InputError
+from fewshot.run_folder import RESULTS
+from fewshot.settings import optional_count
 
 GRACE_SECONDS = 20  # for a stopped job to close its dashboard run
 
@@ -35,9 +37,8 @@ class DevicesLauncher(Launcher):
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         if sys.platform == "win32":
             raise InputError("hydra/launcher=devices needs Linux or macOS. Drop it to run the jobs one by one.")
-        for key, value in [("jobs_per_device", self.jobs_per_device), ("devices_per_job", self.devices_per_job)]:
-            if value is not None and (type(value) is not int or value < 1):
-                raise InputError(f"hydra.launcher.{key} must be a whole number, 1 or more, not {value!r}.")
+        optional_count("hydra.launcher.jobs_per_device", self.jobs_per_device)
+        optional_count("hydra.launcher.devices_per_job", self.devices_per_job)
         self.context, self.function, self.config = hydra_context, task_function, config
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
@@ -87,7 +88,7 @@ class DevicesLauncher(Launcher):
                 for job in list(waiting):
                     if any(other.folder == job.folder for other in running):
                         continue  # a search can draw the same settings twice
-                    if (job.folder / "results.json").exists():
+                    if (job.folder / RESULTS).exists():
                         with contextlib.redirect_stdout(io.StringIO()):
                             job.read_back()
                         _say(job, "FAILED" if job.error else "skipped", job.error or "already finished")

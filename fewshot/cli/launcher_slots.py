@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 
-from fewshot.cli.process import usable_cores
+from fewshot.cores import usable_cores
 from fewshot.errors import InputError
 
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from fewshot.cli.inherit import chosen_device, chosen_model
+from fewshot.cli.inherit import chosen_model
 from fewshot.data.finding import looks_like_image
 from fewshot.errors import InputError
 from fewshot.inference import Classifier
-from fewshot.inference.loading import assemble, open_saved
+from fewshot.inference.loading import assemble, chosen_device, open_saved
+from fewshot.settings import switch
 
 HEADER = ("path", "label", "probability")
 _OWN_SUFFIXES = {"sheet": ".html", "save": ".pt", "output": ".onnx"}
@@ -60,15 +61,13 @@ def _check_replaceable(key: str, path: Path, inputs: dict[str, Path | None]) -> 
 
 def chosen_classifier(config: dict[str, Any]) -> Classifier:
     """Fitted on `support` if that is given, or as it was saved."""
-    if not isinstance(config["trust"], bool):
-        raise InputError(f"trust must be true or false, not {config['trust']!r}.")
     device, path, support = (
         chosen_device(config["device"]),
         given_path(config, "checkpoint"),
         given_path(config, "support"),
     )
     checkpoint = open_saved(path) if path else None
-    model, sections = chosen_model(checkpoint, config, config["trust"])
+    model, sections = chosen_model(checkpoint, config, switch("trust", config["trust"]))
     classifier = assemble(model.to(device), sections, checkpoint)
     if support:
         classifier.fit(support)

@@ -79,9 +79,3 @@ def _show_warning(message: Warning | str, category: type[Warning], *where: Any, 
 def global_rank() -> int:
     """This process's rank under torchrun, srun or our own launch of ranks; otherwise 0."""
     return int(os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or 0)
-
-
-def usable_cores() -> int:
-    if share := os.environ.get("FEWSHOT_CORES"):  # from the devices launcher
-        return int(share)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

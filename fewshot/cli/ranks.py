@@ -14,6 +14,7 @@ from pathlib import Path
 from fewshot.cli import process
 from fewshot.cli.command import short_errors
 from fewshot.cli.job import Job
+from fewshot.cores import usable_cores
 from fewshot.errors import InputError
 
 
@@ -21,7 +22,7 @@ def run_ranks(job: Job, count: int) -> None:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    threads = int(os.environ.get("OMP_NUM_THREADS") or process.usable_cores())
+    threads = int(os.environ.get("OMP_NUM_THREADS") or usable_cores())
     shared = os.environ | {
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(port),

@@ -24,7 +24,3 @@ def report(config: DictConfig) -> None:
 
 def main() -> None:
     run_command("report", report)
-
-
-if __name__ == "__main__":
-    main()

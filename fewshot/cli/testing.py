@@ -13,10 +13,11 @@ from fewshot.data.index import DataIndex
 from fewshot.data.sampling import Episodes, adapt_episodes, check_episodes
 from fewshot.errors import InputError
 from fewshot.evaluation import Evaluation
+from fewshot.files import short_path
 from fewshot.model import FewShotModel
 from fewshot.reporting.hyperbolicity import gromov_delta
-
-FORMAT = 1
+from fewshot.run_folder import RESULTS_FORMAT
+from fewshot.settings import switch
 
 
 def episode_shape(episodes: dict[str, Any], key: str) -> Episodes:
@@ -31,16 +32,10 @@ def fitting_episodes(index: DataIndex, split: str, episodes: dict[str, Any], key
     if split not in index.splits:
         raise InputError(f"This copy of {index.name} has no {split} split, only {', '.join(index.splits)}.")
     shape = episode_shape(episodes, key)
-    if episodes["adapt"]:
+    if switch("episodes.adapt", episodes["adapt"]):
         return adapt_episodes(index.splits[split], shape, key)
     check_episodes(index.splits[split], shape, key)
     return shape
-
-
-def whole_number(key: str, value: Any) -> int:
-    if type(value) is not int or value < 0:
-        raise InputError(f"{key} must be a whole number, 0 or more, not {value!r}.")
-    return value
 
 
 def data_summary(index: DataIndex, splits: list[str]) -> dict[str, Any]:
@@ -67,7 +62,7 @@ def test_model(
     plot_embeddings(geometry, features, test.labels, test.split.classes, folder / "embeddings.png")
     plot_radii(geometry, features, folder / "radii.png")
     return {
-        "format": FORMAT,
+        "format": RESULTS_FORMAT,
         "model": {
             **{group: choices.get(group) for group in ("backbone", "geometry", "head")},
             "dim": model.backbone.dim,
@@ -94,4 +89,4 @@ def print_summary(results: dict[str, Any], folder: Path) -> None:
         f"({test['way']}-way {test['shot']}-shot, {test['episodes']:,} episodes"
         f"{', on a partial copy of ' + results['data']['name'] if results['data']['partial'] else ''})"
     )
-    print(f"Results: {folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder}")
+    print(f"Results: {short_path(folder)}")

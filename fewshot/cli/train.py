@@ -10,10 +10,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from fewshot.cli.command import chosen_options, plain, run_command
-from fewshot.cli.job import RESULTS, Job
+from fewshot.cli.job import Job
 from fewshot.cli.launcher_requeue import requeueable
 from fewshot.cli.naming import override_key
 from fewshot.cli.process import global_rank
+from fewshot.run_folder import RESULTS
 
 
 def main() -> None:

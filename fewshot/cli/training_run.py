@@ -11,10 +11,10 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import LambdaCallback
 
-from fewshot.checkpoint import BEST, LAST, load_checkpoint
+from fewshot.checkpoint import load_checkpoint
 from fewshot.cli import process
 from fewshot.cli.assembly import build_data, build_module, build_trainer
-from fewshot.cli.job import RESULTS, Job
+from fewshot.cli.job import Job
 from fewshot.cli.naming import run_name
 from fewshot.cli.ranks import run_ranks
 from fewshot.cli.testing import data_summary, print_summary, test_model
@@ -22,6 +22,8 @@ from fewshot.construction import construct
 from fewshot.data.index import SPLIT_NAMES, DataIndex, DataSource
 from fewshot.errors import InputError
 from fewshot.files import spreadsheet_text, write_json, write_text
+from fewshot.run_folder import BEST, LAST, RESULTS
+from fewshot.settings import switch
 from fewshot.training.datamodule import EpisodicDataModule
 from fewshot.training.loggers import Logger
 from fewshot.training.module import FewShotModule
@@ -47,6 +49,7 @@ def run(job: Job) -> None:
         "data": data_summary(index, list(SPLIT_NAMES)),
         "ranks": trainer.world_size,
     }
+    switch("compile", config["compile"])
     resume_from = _resume_point(job, record)
     learns = trainer.max_epochs != 0 and any(weight.requires_grad for weight in module.model.parameters())
     starts_ranks = learns and trainer.world_size > 1 and not _is_rank(trainer)

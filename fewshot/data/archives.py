@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
+from tqdm import tqdm
+
 from fewshot.data.download import locked
 from fewshot.data.reading import file_stamp
 from fewshot.errors import InputError
@@ -28,8 +30,6 @@ def unpack(archive: Path, cache_dir: Path) -> Path:
     target = cache_dir.absolute() / "unpacked" / cache_name(archive)
     if target.is_dir():
         return target
-    from tqdm import tqdm
-
     with locked(target), _reading(archive):
         if target.is_dir():
             return target

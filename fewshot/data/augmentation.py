@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fewshot.data import sampling_random as random
 from fewshot.errors import InputError
+from fewshot.settings import is_number
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 LUMA = (0.299, 0.587, 0.114)
@@ -83,12 +84,8 @@ class Augmentation:
         return np.concatenate([corners, shapes], 1).astype(np.int64)
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
-
-
 def _amount(name: str, value: Any, most: float) -> float:
-    if not _is_number(value) or not 0 <= value <= most:
+    if not is_number(value) or not 0 <= value <= most:
         bounds = f"from 0 to {most}" if math.isfinite(most) else "of 0 or more"
         raise InputError(f"augmentation.{name} must be a number {bounds}, not {value!r}.")
     return float(value)
@@ -96,7 +93,7 @@ def _amount(name: str, value: Any, most: float) -> float:
 
 def _interval(name: str, value: Any, most: float, example: str) -> tuple[float, float]:
     ends = list(value) if isinstance(value, Sequence) else []
-    if len(ends) != 2 or not all(map(_is_number, ends)) or not 0 < ends[0] <= ends[1] <= most:
+    if len(ends) != 2 or not all(map(is_number, ends)) or not 0 < ends[0] <= ends[1] <= most:
         limit = f" and at most {most}" if math.isfinite(most) else ""
         raise InputError(
             f"augmentation.{name} must be two numbers above 0{limit}, the smaller first, not {value!r}. "

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import hashlib
-import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -18,10 +17,12 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
+from fewshot.cores import usable_cores
 from fewshot.data.cache_file import ImageFile, Pixels, write_images
 from fewshot.data.index import Split
 from fewshot.data.preprocessing import Preprocessing
 from fewshot.errors import InputError, InputWarning
+from fewshot.settings import optional_count
 
 FORMAT = 1  # raise it when the file's layout, or the pixels that a given file decodes to, change
 HUGE_BYTES = 5 * 10**9
@@ -57,8 +58,7 @@ def cached_test_images(split: Split, preprocessing: Preprocessing, cache_dir: Pa
 
 def cached_originals(split: Split, cache_dir: Path, max_side: int | None = None) -> ImageFile:
     """Every image at its own size, for random crops. Only a `max_side` shrinks those that are longer."""
-    if max_side is not None and (type(max_side) is not int or max_side < 1):
-        raise InputError(f"cache_max_side must be a whole number of pixels, or null for no cap, not {max_side!r}.")
+    max_side = optional_count("cache_max_side", max_side)
 
     def decode(position: int) -> Pixels:
         image = split.images.read(position)
@@ -124,8 +124,7 @@ def _remove_abandoned(folder: Path) -> None:
 
 def _decode_all(split: Split, decode: Callable[[int], Pixels]) -> Generator[Pixels, None, None]:
     """In order, and only a few images ahead of the writer, whatever the set's size."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count, threads = len(split.images), min(cores, 8)
+    count, threads = len(split.images), min(usable_cores(), 8)
     with (
         ThreadPoolExecutor(threads) as pool,
         tqdm(desc=f"Caching {split.name}", total=count, unit=" images", delay=1, mininterval=0.5) as bar,

@@ -11,8 +11,9 @@ from fewshot.data.download import check_checksum, download
 from fewshot.data.finding import walk_images
 from fewshot.data.index import DataIndex, DataSource
 from fewshot.data.reading import Box, open_image
-from fewshot.data.samples import Sample, build_splits, check_switch, children, samples_in_class_folders, split_named
+from fewshot.data.samples import Sample, build_splits, children, samples_in_class_folders, split_named
 from fewshot.errors import InputError
+from fewshot.settings import switch
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 CHECKSUM = "97eceeb196236b17998738112f37df78"
@@ -32,8 +33,8 @@ class Cub(DataSource):
         url: str = URL,
         checksum: str | None = CHECKSUM,
     ) -> None:
-        check_switch("crop", crop)
-        check_switch("download", False if download is None else download)
+        switch("data.crop", crop)
+        switch("data.download", False if download is None else download)
         if split not in (None, "feat", "closerlook"):
             raise InputError(f"data.split must be feat, closerlook or null, not {split!r}.")
         self.root, self.crop, self.split = root, crop, split

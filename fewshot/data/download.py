@@ -4,7 +4,12 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from http.client import HTTPException
 from pathlib import Path
+from urllib.request import Request, urlopen
+
+from filelock import FileLock
+from tqdm import tqdm
 
 from fewshot.errors import InputError
 from fewshot.files import atomic_path
@@ -16,8 +21,6 @@ _ALGORITHMS = {32: "md5", 64: "sha256"}  # by the number of hex digits
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Let one process at a time make `path`. The lock goes with its process, however that ends."""
-    from filelock import FileLock
-
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):
@@ -53,11 +56,6 @@ def download(url: str, target: Path, checksum: str | None, verify: Callable[[Pat
 
 
 def _fetch(url: str, partial: Path, title: str, checksum: str | None) -> None:
-    from http.client import HTTPException
-    from urllib.request import Request, urlopen
-
-    from tqdm import tqdm
-
     digest = hashlib.new(_ALGORITHMS[len(checksum)] if checksum else "sha256", usedforsecurity=False)
     try:
         with urlopen(Request(url, headers={"User-Agent": "fewshot"}), timeout=_TIMEOUT_SECONDS) as response:

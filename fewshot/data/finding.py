@@ -34,14 +34,8 @@ def looks_like_image(path: str) -> bool:
         return False
 
 
-def find_images(folder: Path | str) -> Iterator[Path]:
-    """Every image under `folder`, in sorted order. Follows links, except those that lead back up."""
-    for parent, name in walk_images(Path(folder)):
-        yield parent / name
-
-
 def walk_images(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, str]]:
-    """`find_images` as (folder, file name), which saves building a `Path` for each of many files."""
+    """(folder, file name) of every image under `folder`, sorted. Follows links, except those that lead back up."""
     real = folder.resolve()
     if real in above:
         return

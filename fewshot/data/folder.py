@@ -6,12 +6,11 @@ from collections import Counter
 from pathlib import Path
 
 from fewshot.data.index import SPLIT_NAMES, DataIndex, DataSource
-from fewshot.data.own_images import iter_queries, labelled_images, own_samples
-from fewshot.data.samples import Sample, build_splits, check_switch, some, warn
+from fewshot.data.own_images import own_samples
+from fewshot.data.samples import Sample, build_splits, some, warn
 from fewshot.data.screening import find_broken, find_identical
 from fewshot.errors import InputError
-
-__all__ = ["Folder", "iter_queries", "labelled_images"]
+from fewshot.settings import switch
 
 _FEWEST = 2  # classes in an episode, and images in a class: one example and one query
 _USUAL_WAY = 5
@@ -26,7 +25,7 @@ class Folder(DataSource):
             raise InputError("data=folder needs data.root=DIR: a folder with a subfolder for each class, or a CSV.")
         if type(split_seed) is not int:
             raise InputError(f"data.split_seed must be a whole number, not {split_seed!r}.")
-        check_switch("skip_broken", skip_broken)
+        switch("data.skip_broken", skip_broken)
         self.root, self.split_seed, self.skip_broken = Path(str(root)), split_seed, skip_broken
 
     def index(self, cache_dir: Path) -> DataIndex:

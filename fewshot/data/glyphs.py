@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from fewshot.data.index import DataIndex, DataSource, Images, Split
 from fewshot.errors import InputError
+from fewshot.settings import whole_number
 
 # Difficulty. Each is the largest departure from a centred, upright, white-on-black character.
 ROTATION_DEGREES = 12.0
@@ -43,9 +44,8 @@ class Glyphs(DataSource):
     """Characters varied by font, pose and colour."""
 
     def __init__(self, images_per_class: int = 40) -> None:
-        if type(images_per_class) is not int or images_per_class < 2:
-            raise InputError(f"data.images_per_class must be a whole number of 2 or more, not {images_per_class!r}.")
-        self.images_per_class = images_per_class
+
+        self.images_per_class = whole_number("data.images_per_class", images_per_class, 2)
 
     def index(self, cache_dir: Path) -> DataIndex:
         splits = {}

@@ -11,8 +11,9 @@ from fewshot.data.download import check_checksum, download, locked
 from fewshot.data.finding import walk_images
 from fewshot.data.index import SPLIT_NAMES, DataIndex, DataSource, Split
 from fewshot.data.pickles import array_split, convert_pickle, load_pickle
-from fewshot.data.samples import Sample, build_splits, check_switch, children, samples_in_class_folders, split_named
+from fewshot.data.samples import Sample, build_splits, children, samples_in_class_folders, split_named
 from fewshot.errors import InputError
+from fewshot.settings import switch
 
 URL = "https://zenodo.org/record/7978538/files/"
 _SERVED = {"train": "train", "val": "validation", "test": "test"}
@@ -33,7 +34,7 @@ class MiniImageNet(DataSource):
         url: str = URL,
         checksum: Mapping[str, str | None] | None = None,
     ) -> None:
-        check_switch("download", False if download is None else download)
+        switch("data.download", False if download is None else download)
         if checksum is not None and not (isinstance(checksum, Mapping) and set(checksum) <= set(SPLIT_NAMES)):
             raise InputError("miniImageNet is three files: set data.checksum.train, .val and .test.")
         self.root, self.download, self.url = root, download, url

@@ -13,7 +13,6 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from fewshot.data.finding import HEIC_SIGNATURE
-from fewshot.data.finding import find_images as find_images
 from fewshot.data.index import Images
 from fewshot.errors import InputError
 

@@ -63,11 +63,6 @@ def build_splits(samples: Iterable[Sample], split_of: dict[str, str], advice: st
     return splits
 
 
-def check_switch(key: str, value: object) -> None:
-    if not isinstance(value, bool):
-        raise InputError(f"data.{key} must be true or false, not {value!r}.")
-
-
 def warn(message: str) -> str:
     """Warn, and hand the message back for the index's notes."""
     warnings.warn(message, InputWarning, stacklevel=3)

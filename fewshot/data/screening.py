@@ -10,11 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
+from fewshot.cores import usable_cores
 from fewshot.data.reading import BrokenImageError, FileImages, content_digest, file_stamp, read_image
 from fewshot.data.samples import Sample
 from fewshot.files import write_json
 
-_THREADS = min(4, os.cpu_count() or 1)  # few, because each may hold a whole photograph
+_THREADS = min(4, usable_cores())  # few, because each may hold a whole photograph
 
 
 def find_broken(samples: Sequence[Sample], memory: Path) -> list[Sample]:
@@ -57,8 +60,6 @@ def _is_readable(sample: Sample) -> bool | None:
 
 
 def _progress(items: Iterable[Any], title: str, total: int) -> Iterable[Any]:
-    from tqdm import tqdm
-
     return tqdm(items, desc=title, total=total, unit=" images", delay=2, disable=None)
 
 

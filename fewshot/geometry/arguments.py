@@ -1,13 +1,7 @@
 """Checks of constructor arguments, worded as the overrides that set them."""
 
-import math
-from numbers import Real
-
 from fewshot.errors import InputError
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+from fewshot.settings import is_number
 
 
 def check_curvature(k: float, sign: int) -> None:

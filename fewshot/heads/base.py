@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from fewshot.errors import InputError
 from fewshot.geometry import Geometry
+from fewshot.settings import switch
 
 Fit: TypeAlias = dict[str, Tensor]
 
@@ -29,7 +30,7 @@ class Head(nn.Module, ABC):
         self.geometry = geometry
         self.initial_scale = scale
         # Relative to the initial scale, so that a fixed scale is exact in any precision.
-        if learn_scale:
+        if switch("head.learn_scale", learn_scale):
             self.log_scale = nn.Parameter(torch.zeros(()))
         else:
             self.register_buffer("log_scale", torch.zeros(()))

@@ -15,11 +15,12 @@ from fewshot.geometry import Geometry, HyperbolicGeometry
 from fewshot.heads.base import Fit, Head
 from fewshot.margin.centring import Centred, centre_on, find_centre, lift, spread_of
 from fewshot.margin.certificates import linear_radius
-from fewshot.margin.checks import check_count, unit_budget
+from fewshot.margin.checks import unit_budget
 from fewshot.margin.fitting import balanced_weights, in_span, mean_score, refine, ridge_start
 from fewshot.margin.hyperplanes import normalize
 from fewshot.margin.losses import check_loss
 from fewshot.margin.perceptrons import run_perceptron
+from fewshot.settings import whole_number
 
 # Chosen on validation classes.
 LIFT_RADIUS = 1.5  # the root mean square norm of a lifted support set
@@ -40,7 +41,7 @@ class HyperplaneHead(Head):
 
     def __init__(self, geometry: Geometry, scale: float, learn_scale: bool, budget: float, steps: int) -> None:
         super().__init__(geometry, scale, learn_scale)
-        check_count(steps, "head.steps")
+        whole_number("head.steps", steps)
         unit_budget(budget, geometry.k if isinstance(geometry, HyperbolicGeometry) else -1, "head.budget")
         self.budget, self.steps = budget, steps
 

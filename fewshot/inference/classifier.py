@@ -21,6 +21,7 @@ from fewshot.inference.calibration import FEWEST_HELD_OUT, Calibration
 from fewshot.inference.decision import Decision
 from fewshot.inference.embedding import Source, each, embed_batches, origin
 from fewshot.model import FewShotModel
+from fewshot.settings import whole_number
 
 FORMAT = 1
 NONE_OF_THESE = "none of these"
@@ -192,8 +193,7 @@ class Classifier:
 def check_options(threshold: Any, top_k: Any) -> None:
     if threshold is not None and (isinstance(threshold, bool | str) or not 0 <= threshold <= 1):
         raise InputError(f"threshold must be a share from 0 to 1, not {threshold!r}. Try threshold=0.05.")
-    if type(top_k) is not int or top_k < 1:
-        raise InputError(f"top_k must be a whole number, 1 or more, not {top_k!r}.")
+    whole_number("top_k", top_k, 1)
 
 
 def _plain_name(name: Any) -> Name:

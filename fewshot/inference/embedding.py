@@ -14,7 +14,7 @@ from torch import Tensor
 from fewshot.data.preprocessing import Preprocessing
 from fewshot.data.reading import Box, read_image, to_rgb
 from fewshot.errors import InputError
-from fewshot.evaluation import PIXELS
+from fewshot.evaluation import finite, images_at_once
 from fewshot.model import FewShotModel
 
 Source: TypeAlias = str | os.PathLike | Image.Image | tuple[str | os.PathLike, Box | None]
@@ -39,8 +39,7 @@ def origin(image: Source) -> tuple[str | None, Box | None]:
 
 def embed_batches(model: FewShotModel, images: Iterable[Source]) -> Iterator[tuple[Tensor, list[InputError | None]]]:
     """Yield the features of a batch's readable images, on the CPU, and for each of its images what went wrong."""
-    pixels = PIXELS["cpu" if model.device.type == "cpu" else "accelerator"]
-    size = min(LARGEST_BATCH, max(1, pixels // model.preprocessing.size**2))
+    size = min(LARGEST_BATCH, images_at_once(model))
     remaining, prepare = iter(images), partial(_prepare, model.preprocessing)
     with ThreadPoolExecutor(min(THREADS, torch.get_num_threads())) as pool:
 
@@ -56,9 +55,7 @@ def embed_batches(model: FewShotModel, images: Iterable[Source]) -> Iterator[tup
             coming = start()  # decodes while the model works
             readable = [item for item in batch if isinstance(item, Tensor)]
             features = model.embed(torch.stack(readable)).cpu() if readable else torch.empty(0, model.backbone.dim)
-            if not features.isfinite().all():
-                raise InputError("The backbone gives features that are not finite. Train with a lower optimizer.lr.")
-            yield features, [item if isinstance(item, InputError) else None for item in batch]
+            yield finite(features), [item if isinstance(item, InputError) else None for item in batch]
 
 
 def _prepare(preprocessing: Preprocessing, image: Source) -> Tensor | InputError:

@@ -1,7 +1,7 @@
 """Checks of what users pass in. Those that read tensors wait for the device, so the heads do not call them."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 
 import torch
 from torch import Tensor
@@ -24,11 +24,6 @@ def unit_budget(budget: float, k: float = -1.0, name: str = "budget") -> float:
     if not (isinstance(budget, Real) and 0 <= budget * s <= MAX_BUDGET):
         raise InputError(f"{name} must be a distance from 0 to {MAX_BUDGET / s:.4g}, not {budget!r}. Try {name}=0.5.")
     return float(budget) * s
-
-
-def check_count(count: int, name: str) -> None:
-    if isinstance(count, bool) or not isinstance(count, Integral) or count < 0:
-        raise InputError(f"{name} must be a whole number from 0 upwards, not {count!r}. Try {name}=20.")
 
 
 def on_hyperboloid(points: Tensor) -> Tensor:

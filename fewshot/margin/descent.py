@@ -9,7 +9,6 @@ from torch import Tensor
 from fewshot.errors import InputError
 from fewshot.margin.adversarial import robust_score
 from fewshot.margin.checks import (
-    check_count,
     check_two_sides,
     checked_signs,
     curvature_scale,
@@ -18,6 +17,7 @@ from fewshot.margin.checks import (
 )
 from fewshot.margin.hyperplanes import flip_time, inner, least, normalize, products, unit_hyperplanes
 from fewshot.margin.losses import check_loss, estimate_bound, loss_slope, loss_value
+from fewshot.settings import whole_number
 
 
 class DescentResult(NamedTuple):
@@ -53,7 +53,7 @@ def adversarial_descent(
     signs = checked_signs(signs, points)
     check_two_sides(signs)
     check_loss(loss)
-    check_count(steps, "steps")
+    whole_number("steps", steps)
     rate = torch.as_tensor(step_size, dtype=points.dtype, device=points.device).unsqueeze(-1)
     if not (rate.isfinite() & (rate > 0)).all() or not (bound is None or 0 < bound < math.inf):
         raise InputError("step_size and bound must be positive numbers. Try step_size=0.01 and bound=None.")

@@ -17,11 +17,12 @@ from fewshot.errors import InputError
 from fewshot.margin.calibration import calibrate
 from fewshot.margin.centring import Centred, centre_on, find_centre, uncentre
 from fewshot.margin.certificates import lipschitz_radius
-from fewshot.margin.checks import check_count, curvature_scale, on_hyperboloid, unit_budget
+from fewshot.margin.checks import curvature_scale, on_hyperboloid, unit_budget
 from fewshot.margin.fitting import balanced_weights, in_span, refine, ridge_start
 from fewshot.margin.hyperplanes import length, normalize, products
 from fewshot.margin.losses import check_loss
 from fewshot.margin.perceptrons import run_perceptron
+from fewshot.settings import whole_number
 
 
 class HyperplaneClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -102,7 +103,7 @@ class LargeMarginClassifier(HyperplaneClassifier):
 
     def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: float) -> Tensor:
         check_loss(self.loss)
-        check_count(self.steps, "steps")
+        whole_number("steps", self.steps)
         start, rates = ridge_start(points, signs, ridge=1.0), np.geomspace(0.3, 0.003, self.steps).tolist()
         weights = balanced_weights(signs).sqrt()  # halfway between weighting the points and the sides equally
         return refine(points, signs, weights, start, self.loss, alpha, rates)
@@ -122,7 +123,7 @@ class HyperbolicPerceptron(HyperplaneClassifier):
 
     def _fit_hyperplanes(self, points: Centred, signs: Tensor, alpha: float) -> Tensor:
         limit = min(max(200_000_000 // signs.numel(), 200), 10_000) if self.max_updates is None else self.max_updates
-        check_count(limit, "max_updates")
+        whole_number("max_updates", limit)
         order = torch.randperm(signs.shape[-1], generator=torch.Generator().manual_seed(0))  # rows often come sorted
         points, signs = Centred(points.klein[order], points.log_time[order]), signs[:, order]
         start = signs.new_zeros(len(signs), points.klein.shape[-1] + 1)

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from fewshot.errors import InputError
 from fewshot.margin.adversarial import cosh_sinh, has_budget, robust_score
-from fewshot.margin.checks import check_count, check_two_sides, checked_signs, unit_budget, unit_points
+from fewshot.margin.checks import check_two_sides, checked_signs, unit_budget, unit_points
 from fewshot.margin.fitting import balanced_weights
 from fewshot.margin.hyperplanes import inner, normalize, products, unit_hyperplanes
+from fewshot.settings import whole_number
 
 
 class PerceptronResult(NamedTuple):
@@ -37,7 +38,7 @@ def perceptron(
     alpha, points = unit_budget(budget, k), unit_points(points, k)
     signs = checked_signs(signs, points)
     check_two_sides(signs)
-    check_count(max_updates, "max_updates")
+    whole_number("max_updates", max_updates)
     if rule not in ("corrected", "printed"):
         raise InputError(f"rule must be corrected or printed, not {rule!r}.")
     w = points.new_zeros(*signs.shape[:-1], points.shape[-1])

@@ -13,8 +13,7 @@ import numpy as np
 
 from fewshot.errors import InputError
 from fewshot.reporting.settings import defining_settings
-
-FORMAT = 1
+from fewshot.run_folder import CHECKPOINTS, METRICS, RESULTS, RESULTS_FORMAT, SETTINGS
 
 
 class Task(NamedTuple):
@@ -53,7 +52,7 @@ def find_runs(root: Path) -> tuple[list[Run], list[str]]:
     runs, left_out = [], []
     for folder, entries in _walk(root):
         name = folder.relative_to(root).as_posix() if folder != root else root.resolve().name
-        if "results.json" in entries:
+        if RESULTS in entries:
             try:
                 runs.append(_read_run(folder, name))
             except InputError as error:
@@ -61,7 +60,7 @@ def find_runs(root: Path) -> tuple[list[Run], list[str]]:
             except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
                 reason = f"it lacks {error}" if isinstance(error, KeyError) else error
                 left_out.append(f"{name}: results.json is damaged ({reason})")
-        elif entries & {"metrics.csv", "checkpoints", "run.yaml"}:
+        elif entries & {METRICS, CHECKPOINTS, SETTINGS}:
             left_out.append(f"{name}: unfinished, it has no results.json")
     return runs, left_out
 
@@ -70,7 +69,7 @@ def read_curves(folder: Path) -> dict[str, np.ndarray]:
     """Each metric in a run's metrics.csv as `(n, 2)` steps and values. Empty and broken cells are passed over."""
     curves: dict[str, list[tuple[float, float]]] = {}
     try:
-        with (folder / "metrics.csv").open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        with (folder / METRICS).open(encoding="utf-8-sig", errors="replace", newline="") as file:
             for row in csv.DictReader(file):
                 for name, cell in row.items():
                     if (step := _number(row.get("step"))) is not None and (value := _number(cell)) is not None:
@@ -91,9 +90,9 @@ def _walk(root: Path) -> Iterator[tuple[Path, set[str]]]:
 
 
 def _read_run(folder: Path, name: str) -> Run:
-    path = folder / "results.json"
+    path = folder / RESULTS
     results = json.loads(path.read_bytes())
-    if results["format"] > FORMAT:
+    if results["format"] > RESULTS_FORMAT:
         raise InputError(f"results.json has format {results['format']}, and needs a newer fewshot")
     test, data, config = results["test"], results["data"], results["config"]
     per_episode = np.array(test["per_episode"], dtype=float)

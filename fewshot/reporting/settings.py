@@ -1,10 +1,12 @@
 """Which settings define an experiment, and which of them vary among some runs."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PureWindowsPath
 from typing import Any, TypeAlias
+
+from fewshot.settings import flat_keys
 
 Settings: TypeAlias = dict[str, str]  # group choices, dotted config keys, and where the weights came from
 
@@ -54,15 +56,11 @@ def _copies(key: str, other: str, runs: Sequence[Settings]) -> bool:
 
 
 def _configured(results: dict[str, Any]) -> Settings:
-    pairs = (*_flatten(results["config"]), *_flatten(results["choices"]))
-    return {key: value for key, value in pairs if not any(fnmatchcase(key, rule) for rule in INCIDENTAL)}
+    pairs = flat_keys(results["config"]) | flat_keys(results["choices"])
+    return {key: _text(value) for key, value in pairs.items() if not any(fnmatchcase(key, x) for x in INCIDENTAL)}
 
 
-def _flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        elif isinstance(value, float) and value.is_integer():
-            yield prefix + key, str(int(value))  # scale=1 and scale=1.0 are one setting
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # scale=1 and scale=1.0 are one setting
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -13,10 +13,11 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
-from fewshot.checkpoint import BEST, FORMAT, LAST, load_checkpoint, write_tensors
+from fewshot.checkpoint import FORMAT, load_checkpoint, write_tensors
 from fewshot.evaluation import Evaluation
 from fewshot.files import write_text
 from fewshot.model import FewShotModel
+from fewshot.run_folder import BEST, LAST, METRICS
 from fewshot.training.module import FewShotModule
 
 KEPT_CLASSES, KEPT_PER_CLASS = 40, 30  # of the validation features, which calibrate predictions later
@@ -103,4 +104,4 @@ def write_metrics(folder: Path, history: list[dict[str, float]]) -> None:
     writer = csv.DictWriter(text, list(dict.fromkeys(name for row in history for name in row)), lineterminator="\n")
     writer.writeheader()
     writer.writerows(history)
-    write_text(folder / "metrics.csv", text.getvalue())
+    write_text(folder / METRICS, text.getvalue())

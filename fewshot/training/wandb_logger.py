@@ -13,9 +13,10 @@ from typing import Any
 
 import yaml
 
-from fewshot.checkpoint import BEST
 from fewshot.errors import InputError, InputWarning
-from fewshot.files import write_text
+from fewshot.files import short_path, write_text
+from fewshot.run_folder import BEST, METRICS, SETTINGS
+from fewshot.settings import switch
 from fewshot.training.loggers import Logger
 
 MODES = (None, "online", "offline", "disabled")
@@ -42,7 +43,8 @@ class WandbLogger(Logger):
             raise InputError(f"logger.timeout must be a number of seconds above 0, not {timeout!r}.")
         self.project, self.entity = (None if name is None else str(name) for name in (project, entity))
         self.tags = None if tags is None else list(map(str, tags if isinstance(tags, list) else [tags]))
-        self.mode, self.log_checkpoint, self.timeout = mode, log_checkpoint, timeout
+        self.mode, self.timeout = mode, timeout
+        self.log_checkpoint = switch("logger.log_checkpoint", log_checkpoint)
         self.run: Any = None
         self.next_step, self.broken = 0, False
 
@@ -57,8 +59,8 @@ class WandbLogger(Logger):
             given = wandb.setup(wandb.Settings(silent=True, **chosen)).settings
             if given.mode == "disabled":
                 return
-            if (folder / "run.yaml").exists():
-                config = config | {"choices": yaml.safe_load((folder / "run.yaml").read_text("utf-8"))["choices"]}
+            if (folder / SETTINGS).exists():
+                config = config | {"choices": yaml.safe_load((folder / SETTINGS).read_text("utf-8"))["choices"]}
             arguments = {
                 "id": self._identity(None if group else given.run_id),
                 "name": given.run_name or name,
@@ -129,8 +131,8 @@ class WandbLogger(Logger):
 
     def _catch_up(self) -> None:
         """Send the epochs that the run lacks: all of them to a new offline file, and any that a crash kept back."""
-        if (self.folder / "metrics.csv").exists():
-            with (self.folder / "metrics.csv").open(encoding="utf-8", newline="") as file:
+        if (self.folder / METRICS).exists():
+            with (self.folder / METRICS).open(encoding="utf-8", newline="") as file:
                 for row in csv.DictReader(file):
                     self._log_epoch({key: int(v) if v.isdecimal() else float(v) for key, v in row.items() if v})
 
@@ -174,8 +176,7 @@ class WandbLogger(Logger):
                 shutil.rmtree(copy, ignore_errors=True)
 
     def _run_folder(self) -> str:
-        path = Path(self.run.settings.sync_dir)
-        return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+        return shlex.quote(str(short_path(Path(self.run.settings.sync_dir))))
 
     def _sync_command(self) -> str:
         return f"offline; upload it with wandb sync {self._run_folder()}"

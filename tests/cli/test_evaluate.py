@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fewshot.checkpoint import BEST
+from fewshot.run_folder import BEST
 
 
 @pytest.fixture
@@ -40,7 +40,13 @@ def test_training_classes_are_refused_unless_the_user_insists(evaluate, commands
 
 @pytest.mark.parametrize(
     ("override", "words"),
-    [("head.scal=2", "Did you mean head.scale?"), ("split=dev", "no dev split"), ("device=abacus", "device=cpu")],
+    [
+        ("head.scal=2", "Did you mean head.scale?"),
+        ("split=dev", "no dev split"),
+        ("device=abacus", "device=cpu"),
+        ("trust=no", "trust must be true or false"),
+        ("allow_training_classes=no", "must be true or false"),
+    ],
 )
 def test_bad_settings(commands, tiny_run, override, words):
     assert words in commands.refuses("evaluate", f"checkpoint={tiny_run}", override)

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from fewshot.checkpoint import LAST, load_checkpoint
+from fewshot.checkpoint import load_checkpoint
 from fewshot.cli.launcher_slots import Slots, visible_gpus
 from fewshot.errors import InputError
+from fewshot.run_folder import LAST
 
 TOY_JOB = """
 import json, os, subprocess, sys, time

@@ -6,7 +6,8 @@ import torch
 from PIL import Image
 
 from fewshot.bundled import CONF_DIR
-from fewshot.checkpoint import BEST, LAST, load_checkpoint
+from fewshot.checkpoint import load_checkpoint
+from fewshot.run_folder import BEST, LAST
 
 GEOMETRIES = sorted(path.stem for path in (CONF_DIR / "geometry").glob("*.yaml"))
 
@@ -124,6 +125,9 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(commands, t
         ("trainer.num_nodes=2", "torchrun"),
         ("resume=nowhere", "no run to resume"),
         ("seed", "key=value"),
+        ("geometry.learn_curvature=off", "geometry.learn_curvature must be true or false"),
+        ("backbone.average_flips=no", "backbone.average_flips must be true or false"),
+        ("trust=no", "trust must be true or false"),
     ],
 )
 def test_bad_input_is_refused_before_training_and_leaves_nothing(commands, overrides, words):

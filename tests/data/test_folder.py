@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from fewshot.data import Folder, screening
-from fewshot.data.folder import iter_queries, labelled_images
+from fewshot.data.own_images import iter_queries, labelled_images
 from fewshot.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::fewshot.errors.InputWarning")

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from fewshot.data.reading import FileImages, find_images, read_image, to_rgb
+from fewshot.data.finding import walk_images
+from fewshot.data.reading import FileImages, read_image, to_rgb
 from fewshot.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 20, 3), dtype=np.uint8)
@@ -144,7 +145,7 @@ def test_finding_skips_junk_and_loops_and_forgives_suffixes(tmp_path):
     (root / "a/notes.txt").write_text("not an image")
     for link, target in {"a/up": root, "a/above": tmp_path, "self": root / "self", "c": tmp_path / "elsewhere"}.items():
         (root / link).symlink_to(target)
-    found = list(find_images(root))
+    found = [folder / name for folder, name in walk_images(root)]
     assert [path.relative_to(root).as_posix() for path in found] == [*wanted, "c/y.jpg"]
     assert {read_image(path).size for path in found} == {(20, 12)}
 

@@ -1,0 +1,38 @@
+"""Plain settings: their dotted names, and checks whose messages name the key."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+from fewshot.errors import InputError
+
+
+def flat_keys(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by their dotted names."""
+    flat: dict[str, Any] = {}
+    for key, value in section.items():
+        flat |= flat_keys(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def whole_number(key: str, value: Any, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{key} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def optional_count(key: str, value: Any) -> int | None:
+    """A whole number of 1 or more, or None."""
+    return None if value is None else whole_number(key, value, 1)
+
+
+def switch(key: str, value: Any) -> bool:
+    """Hydra reads `no` and `off` as text, which Python would take for true."""
+    if not isinstance(value, bool):
+        raise InputError(f"{key} must be true or false, not {value!r}.")
+    return value
