@@ -6,3 +6,4 @@ pooling: max # max, mean or flatten, over the last 5x5 map
 standardise: false # BatchNorm without affine terms on the feature
 average_flips: false # when evaluating, average an image's feature with its mirror image's
 image_size: 84
+crop_fraction: 1.0 # when evaluating, keep this central share of an image's side

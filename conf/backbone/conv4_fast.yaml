@@ -6,3 +6,4 @@ defaults:
 dim: 512
 standardise: true
 average_flips: true
+crop_fraction: 0.875

@@ -7,7 +7,7 @@ defaults:
   - override /backbone: conv4_fast
   - override /geometry: euclidean_fixed
   - override /objective: whole_class
-  - override /optimizer: adamw
+  - override /optimizer: muon
   - override /scheduler: one_cycle
 
 episodes:

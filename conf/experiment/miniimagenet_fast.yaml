@@ -11,6 +11,8 @@ defaults:
   - override /scheduler: one_cycle
 
 early_sizes: [48, 64]
+backbone:
+  crop_fraction: 1.0
 optimizer:
   weight_decay: 0.1
 trainer:

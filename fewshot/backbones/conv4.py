@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from fewshot.backbones.base import Backbone
 from fewshot.errors import InputError
+from fewshot.settings import is_number, switch, whole_number
 
 POOLINGS = ("max", "mean", "flatten")
 
@@ -26,6 +27,7 @@ class Conv4(Backbone):
     The last block has `dim` filters and the others `width`. `pooling` turns its 5x5 map into a feature: "max" and
     "mean" give `dim` numbers, "flatten" gives `25 * dim`. `standardise` adds BatchNorm without affine terms on the
     feature, which otherwise stays in one orthant. With `average_flips`, evaluation also looks at the mirror image.
+    A `crop_fraction` below 1 has it look at the centre alone, which brings objects to the size of training's crops.
     """
 
     def __init__(
@@ -36,22 +38,25 @@ class Conv4(Backbone):
         standardise: bool = False,
         average_flips: bool = False,
         image_size: int = 84,
+        crop_fraction: float = 1.0,
     ) -> None:
         super().__init__()
         for key, value, least in [("dim", dim, 1), ("width", width, 1), ("image_size", image_size, 16)]:
-            if not isinstance(value, int) or value < least:
-                raise InputError(f"backbone.{key} must be a whole number of at least {least}, not {value!r}.")
+            whole_number(f"backbone.{key}", value, least)
         if pooling not in POOLINGS:
             raise InputError(f"backbone.pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
-        self.pooling, self.average_flips = pooling, average_flips
+        if not is_number(crop_fraction) or not 0.1 <= crop_fraction <= 1:
+            raise InputError(f"backbone.crop_fraction must be from 0.1 to 1, such as 0.875, not {crop_fraction!r}.")
+        self.pooling, self.average_flips = pooling, switch("backbone.average_flips", average_flips)
+        switch("backbone.standardise", standardise)
         self.takes_any_size = pooling != "flatten"
-        self.image_size = image_size
+        self.image_size, self.crop_fraction = image_size, crop_fraction
         self.dim = dim * (image_size // 16) ** 2 if pooling == "flatten" else dim
         self.blocks = nn.Sequential(Block(3, width), Block(width, width), Block(width, width), Block(width, dim))
         self.standardise = nn.BatchNorm1d(self.dim, affine=False) if standardise else nn.Identity()
 
     def preprocessing(self) -> dict[str, Any]:
-        return {"size": self.image_size}
+        return {"size": self.image_size, "crop_fraction": self.crop_fraction}
 
     def feature_map(self, images: Tensor) -> Tensor:
         return self.blocks(images)

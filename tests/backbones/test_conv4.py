@@ -5,9 +5,11 @@ import sys
 
 import pytest
 import torch
+from PIL import Image, ImageOps
 from torch import nn
 
 from fewshot.backbones import Conv4, TunedConv4, kernels
+from fewshot.data.preprocessing import Preprocessing
 from fewshot.errors import InputError, InputWarning
 
 
@@ -25,8 +27,13 @@ def relative_error(found, expected):
     return ((found.double() - expected).norm() / expected.double().norm()).item()
 
 
-@pytest.fixture(params=["kernels", "kernels on three threads", "stock"])
+@pytest.fixture(params=["kernels", "kernels on three threads", "kernels without AVX-512", "stock"])
 def _path(request, monkeypatch):
+    if "AVX-512" in request.param:
+        if torch.backends.cpu.get_cpu_capability() != "AVX512":
+            pytest.skip("the other cases already go without")
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+        monkeypatch.setattr(kernels, "_library", functools.cache(kernels._library.__wrapped__))
     if request.param == "stock":
         monkeypatch.setenv("FEWSHOT_KERNELS", "0")
     elif not kernels.available(torch.float64):
@@ -106,6 +113,13 @@ def test_averaged_flips_make_a_mirror_image_the_same_but_leave_training_alone():
     torch.testing.assert_close(flipping.eval()(images.flip(-1)), (plain(images) + plain(images.flip(-1))) / 2)
 
 
+def test_a_crop_fraction_hides_the_border_from_evaluation():
+    image = ImageOps.expand(Image.new("RGB", (160, 160), "blue"), 20, "red")
+    whole, centre = (Preprocessing(**Conv4(crop_fraction=f).preprocessing()).prepare(image) for f in (1, 0.75))
+    assert whole.shape == centre.shape == (3, 84, 84)
+    assert (whole[0].max(), centre[0].max()) == (255, 0)
+
+
 def test_gradients_reach_images_that_ask_for_them():
     images = torch.randn(3, 3, 20, 20, dtype=torch.float64, requires_grad=True)
     gradients = [torch.autograd.grad(net(images).square().sum(), images) for net in pair(torch.float64, dim=4, width=4)]
@@ -120,7 +134,9 @@ def test_feature_sizes(pooling, dim):
     torch.testing.assert_close(tuned(images), plain(images), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("options", [{"dim": 0}, {"dim": 1.5}, {"pooling": "sum"}, {"image_size": 8}])
+@pytest.mark.parametrize(
+    "options", [{"dim": 0}, {"dim": 1.5}, {"pooling": "sum"}, {"image_size": 8}, {"crop_fraction": 87.5}]
+)
 def test_bad_settings_are_named(options):
     with pytest.raises(InputError, match=f"backbone.{next(iter(options))}"):
         Conv4(**options)
