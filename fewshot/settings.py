@@ -33,6 +33,6 @@ def optional_count(key: str, value: Any) -> int | None:
 
 def switch(key: str, value: Any) -> bool:
     """Hydra reads `no` and `off` as text, which Python would take for true."""
-    if not isinstance(value, bool):
+    if value not in (True, False):
         raise InputError(f"{key} must be true or false, not {value!r}.")
-    return value
+    return bool(value)

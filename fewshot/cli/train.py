@@ -15,6 +15,7 @@ from fewshot.cli.launcher_requeue import requeueable
 from fewshot.cli.naming import override_key
 from fewshot.cli.process import global_rank
 from fewshot.run_folder import RESULTS
+from fewshot.settings import switch
 
 
 def main() -> None:
@@ -33,6 +34,7 @@ def train(config: DictConfig) -> float | None:
         _run(job)
         return None
     with job.locked():
+        switch("trust", config.trust)
         if not config.resume:
             job.check_folder(may_continue=sweeping or int(os.environ.get("SLURM_RESTART_COUNT", 0)) > 0)
         if sweeping and not config.resume and (job.folder / RESULTS).exists():

@@ -171,7 +171,7 @@ def test_what_cannot_be_sampled_is_refused():
         adapt_episodes(split_of(30, 1, 1), STANDARD, "val")
     with pytest.raises(InputError, match="5 classes with 16 images"):
         EpisodeSampler(split_of(30, 30, 30, 30, 15).labels, STANDARD)
-    with pytest.raises(InputError, match="batch size"):
+    with pytest.raises(InputError, match=r"objective\.batch_size"):
         ShuffledSampler([0, 1], 0)
     for name, value in [("way", 1), ("shot", 0), ("query", -1), ("count", 2.5), ("shot", True), ("way", "5")]:
         with pytest.raises(InputError, match=name):
