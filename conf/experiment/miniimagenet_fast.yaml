@@ -7,14 +7,12 @@ defaults:
   - override /backbone: conv4_fast
   - override /geometry: euclidean_fixed
   - override /objective: whole_class
-  - override /optimizer: adamw
+  - override /optimizer: muon
   - override /scheduler: one_cycle
 
 early_sizes: [48, 64]
-backbone:
-  crop_fraction: 1.0
 optimizer:
   weight_decay: 0.1
 trainer:
-  max_epochs: 105
-  check_val_every_n_epoch: 35
+  max_epochs: 135
+  check_val_every_n_epoch: 27
