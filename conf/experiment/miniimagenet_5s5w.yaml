@@ -3,12 +3,6 @@
 defaults:
   - /recipe/paper@_global_
   - override /data: miniimagenet
-  - override /augmentation: paper
-  - override /backbone: conv4
-  - override /geometry: poincare
-  - override /objective: episodic
-  - override /optimizer: adam
-  - override /scheduler: step
 
 hyperbolic_k: -0.005 # geometry.k, for whichever hyperbolic geometry is chosen
 backbone:

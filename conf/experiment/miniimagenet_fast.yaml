@@ -3,12 +3,6 @@
 defaults:
   - /recipe/fast@_global_
   - override /data: miniimagenet
-  - override /augmentation: mild
-  - override /backbone: conv4_fast
-  - override /geometry: euclidean_fixed
-  - override /objective: whole_class
-  - override /optimizer: muon
-  - override /scheduler: one_cycle
 
 early_sizes: [48, 64]
 optimizer:

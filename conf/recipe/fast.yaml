@@ -1,5 +1,13 @@
 # @package _global_
 # What the whole-class experiments share. Chosen on CUB's validation classes: see docs/results.md.
+defaults:
+  - override /augmentation: mild
+  - override /backbone: conv4_fast
+  - override /geometry: euclidean_fixed
+  - override /objective: whole_class
+  - override /optimizer: muon
+  - override /scheduler: one_cycle
+
 head:
   scale: 0.5
 episodes:
