@@ -7,6 +7,7 @@ defaults:
   - geometry: poincare
   - head: prototype
   - objective: episodic
+  - regularisers: null
   - optimizer: adam
   - scheduler: step
   - logger: wandb
@@ -35,6 +36,7 @@ trainer: # arguments of Lightning's Trainer
   precision: null # null is bf16-mixed on CUDA and 32-true elsewhere
   enable_progress_bar: true
 
+regularisers: {} # objectives that wrap the one above, from regularisers=[cutout,mixup]
 callbacks: {} # named sections with a _target_, from callbacks=early_stopping or +callbacks.NAME._target_=CLASS
 
 input: auto # where training images are held and augmented: host, device, or auto for a CUDA GPU that has room

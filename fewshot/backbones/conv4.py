@@ -1,11 +1,13 @@
 """Conv-4, as the few-shot literature defines it. `TunedConv4` computes the same thing faster."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
 
 from fewshot.backbones.limits import MOST_FILTERS, MOST_OUTPUTS, require_size
 from fewshot.backbones.pooled import PooledBackbone
+from fewshot.errors import InputError
 from fewshot.settings import require_whole_number
 
 
@@ -29,7 +31,7 @@ class Conv4(PooledBackbone):
 
     Args:
         dim: The filters of the last block, up to 16,384.
-        width: The filters of the other blocks, up to 2,048.
+        width: The filters of the other three blocks, up to 2,048: one number for all, or one for each.
         pooling: How the last map, 5x5 from 84 pixels, becomes a feature: "max" and "mean" give `dim` numbers, and
             "flatten" gives `25 * dim`.
         standardise: Add BatchNorm without affine terms on the feature, which otherwise stays in one orthant.
@@ -37,6 +39,7 @@ class Conv4(PooledBackbone):
         image_size: The side of the input, from 16 to 1,024 pixels.
         crop_fraction: When evaluating, keep this central share of an image's side.
         pooled_blocks: How many blocks, from the first, halve the map. RelationNet and DN4 use 2, for a 21x21 map.
+        average_sizes: When evaluating, also average over the image resized to each of these sides.
 
     Example:
         features = Conv4(dim=64, pooling="flatten")(torch.randn(10, 3, 84, 84))  # (10, 1600)
@@ -45,21 +48,27 @@ class Conv4(PooledBackbone):
     def __init__(
         self,
         dim: int = 128,
-        width: int = 64,
+        width: int | Sequence[int] = 64,
         pooling: str = "max",
         standardise: bool = False,
         average_flips: bool = False,
         image_size: int = 84,
         crop_fraction: float = 1.0,
         pooled_blocks: int = 4,
+        average_sizes: Sequence[int] = (),
     ) -> None:
         require_whole_number("backbone.dim", dim, 1, MOST_OUTPUTS)
-        require_whole_number("backbone.width", width, 1, MOST_FILTERS)
+        widths = list(width) if isinstance(width, Sequence) and not isinstance(width, str) else [width] * 3
+        if len(widths) != 3:
+            raise InputError(f"backbone.width must be one number, or three such as [64,96,128], not {width!r}.")
+        filters = [3, *(require_whole_number("backbone.width", count, 1, MOST_FILTERS) for count in widths), dim]
         require_whole_number("backbone.pooled_blocks", pooled_blocks, 1, 4)
-        super().__init__(dim, 2**pooled_blocks, pooling, standardise, average_flips, image_size, crop_fraction)
-        last_side = image_size >> min(pooled_blocks, 3)
-        require_size("The last block's filters", 9 * width * dim, "backbone.dim or backbone.width")
-        require_size("An image's first map", width * image_size**2, "backbone.width or backbone.image_size")
-        require_size("An image's last map", dim * last_side**2, "backbone.dim or backbone.image_size")
-        shapes = enumerate(pairwise([3, width, width, width, dim]))
+        super().__init__(
+            dim, 2**pooled_blocks, pooling, standardise, average_flips, image_size, crop_fraction, average_sizes
+        )
+        maps = [count * (self.largest_size >> min(pooled_blocks, n)) ** 2 for n, count in enumerate(filters[1:])]
+        require_size("The last block's filters", 9 * filters[3] * dim, "backbone.dim or backbone.width")
+        require_size("An image's largest inner map", max(maps[:3]), "backbone.width or backbone.image_size")
+        require_size("An image's last map", maps[3], "backbone.dim or backbone.image_size")
+        shapes = enumerate(pairwise(filters))
         self.blocks = nn.Sequential(*(Block(*shape, pools=number < pooled_blocks) for number, shape in shapes))

@@ -1,5 +1,7 @@
 """What Conv-4 and ResNet-12 share: how a feature map becomes a feature vector."""
 
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 
 from fewshot.backbones.base import Backbone
@@ -8,12 +10,13 @@ from fewshot.errors import InputError
 from fewshot.settings import Settings, is_number, require_bool, require_whole_number
 
 POOLINGS = ("max", "mean", "flatten")
+MOST_SIZES = 16
 
 
 class PooledBackbone(Backbone):
     """A convolutional network whose feature is its last map, pooled. A subclass makes `blocks`, which give that map.
 
-    Heads that read maps get the map as it is, so `pooling`, `standardise` and `average_flips` do not reach them.
+    Heads that read maps get the map as it is, so `pooling`, `standardise` and the averaging do not reach them.
 
     Args:
         channels: The channels of the last map.
@@ -24,6 +27,7 @@ class PooledBackbone(Backbone):
         image_size: The side of the input, in pixels.
         crop_fraction: When evaluating, keep this central share of an image's side, which brings objects to the size
             that they have in training's crops.
+        average_sizes: When evaluating, also average over the image resized to each of these sides.
 
     Example:
         class OneLayer(PooledBackbone):
@@ -43,6 +47,7 @@ class PooledBackbone(Backbone):
         average_flips: bool,
         image_size: int,
         crop_fraction: float,
+        average_sizes: Sequence[int] = (),
     ) -> None:
         super().__init__()
         require_whole_number("backbone.image_size", image_size, 16, LARGEST_IMAGE)
@@ -53,10 +58,16 @@ class PooledBackbone(Backbone):
         self.pooling, self.average_flips = pooling, require_bool("backbone.average_flips", average_flips)
         require_bool("backbone.standardise", standardise)
         self.takes_any_size = pooling != "flatten"
+        self.average_sizes = _checked_sizes(average_sizes, pooling)
         self.image_size, self.crop_fraction = image_size, crop_fraction
         self.dim = channels * (image_size // stride) ** 2 if pooling == "flatten" else channels
         require_size("A flattened feature", self.dim, "backbone.image_size or the last block's width", LONGEST_FEATURE)
         self.standardise = nn.BatchNorm1d(self.dim, affine=False) if standardise else nn.Identity()
+
+    @property
+    def largest_size(self) -> int:
+        """The side of the largest image that the blocks will see."""
+        return max([self.image_size, *self.average_sizes])
 
     def preprocessing(self) -> Settings:
         return {"size": self.image_size, "crop_fraction": self.crop_fraction}
@@ -65,9 +76,12 @@ class PooledBackbone(Backbone):
         return self.blocks(images)
 
     def forward(self, images: Tensor) -> Tensor:
-        if self.average_flips and not self.training:
-            return (self._features(images) + self._features(images.flip(-1))) / 2
-        return self._features(images)
+        if self.training or not (self.average_flips or self.average_sizes):
+            return self._features(images)
+        views = [images, *(nn.functional.interpolate(images, size, mode="bilinear") for size in self.average_sizes)]
+        if self.average_flips:
+            views += [view.flip(-1) for view in views]
+        return sum(map(self._features, views[1:]), self._features(images)) / len(views)
 
     def _features(self, images: Tensor) -> Tensor:
         maps = self.feature_map(images)
@@ -76,3 +90,14 @@ class PooledBackbone(Backbone):
         elif self.pooling == "mean":
             maps = maps.mean((2, 3))
         return self.standardise(maps.flatten(1))
+
+
+def _checked_sizes(sizes: Sequence[int], pooling: str) -> list[int]:
+    if isinstance(sizes, str) or not isinstance(sizes, Sequence) or len(sizes) > MOST_SIZES:
+        raise InputError(f"backbone.average_sizes must list up to {MOST_SIZES} sides, such as [64,104], not {sizes!r}.")
+    if sizes and pooling == "flatten":
+        raise InputError(
+            "A flattened map grows with the image, so it cannot be averaged over sizes. "
+            "Give 'backbone.average_sizes=[]', or another backbone.pooling."
+        )
+    return [require_whole_number("Each of backbone.average_sizes", size, 16, LARGEST_IMAGE) for size in sizes]

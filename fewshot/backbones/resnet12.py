@@ -30,6 +30,7 @@ class ResNet12(PooledBackbone):
         average_flips: When evaluating, average an image's feature with its mirror image's.
         image_size: The side of the input, from 16 to 1,024 pixels.
         crop_fraction: When evaluating, keep this central share of an image's side.
+        average_sizes: When evaluating, also average over the image resized to each of these sides.
 
     Example:
         features = ResNet12(image_size=32, drop_size=2)(torch.randn(10, 3, 32, 32))  # (10, 640)
@@ -47,6 +48,7 @@ class ResNet12(PooledBackbone):
         average_flips: bool = False,
         image_size: int = 84,
         crop_fraction: float = 1.0,
+        average_sizes: Sequence[int] = (),
     ) -> None:
         if not isinstance(widths, Sequence) or len(widths) != 4:
             raise InputError(f"backbone.widths must be four numbers, such as [64,160,320,640], not {widths!r}.")
@@ -56,8 +58,10 @@ class ResNet12(PooledBackbone):
         require_whole_number("backbone.drop_size", drop_size, 1)
         require_whole_number("backbone.drop_warm_up", drop_warm_up, 1, 10**12)
         stride = 16 if require_bool("backbone.last_pool", last_pool) else 8
-        super().__init__(widths[-1], stride, pooling, standardise, average_flips, image_size, crop_fraction)
-        largest_map = max(width * (image_size >> number) ** 2 for number, width in enumerate(widths))
+        super().__init__(
+            widths[-1], stride, pooling, standardise, average_flips, image_size, crop_fraction, average_sizes
+        )
+        largest_map = max(width * (self.largest_size >> number) ** 2 for number, width in enumerate(widths))
         require_size("An image's largest map", largest_map, "backbone.widths or backbone.image_size")
         self.blocks = nn.Sequential()
         for number, (inputs, outputs) in enumerate(pairwise([3, *widths])):

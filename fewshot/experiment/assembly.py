@@ -28,7 +28,7 @@ from fewshot.training.datamodule import EpisodicDataModule
 from fewshot.training.guards import require_supported_precision
 from fewshot.training.loggers import Logger
 from fewshot.training.module import FewShotModule
-from fewshot.training.objectives import Objective
+from fewshot.training.objectives.sections import build_objective
 from fewshot.training.optimization import OptimizerSettings, SchedulerSettings
 from fewshot.training.progress import RunProgress
 from fewshot.training.recorder import AtomicCheckpointIO
@@ -105,7 +105,7 @@ def build_module(job: Job) -> FewShotModule:
         # The run may have begun before these fits existed, and goes on with the one that it was trained with.
         trained_fit = load_checkpoint(job.folder / LAST).record["preprocessing"]["fit"]
         model.preprocessing = replace(model.preprocessing, fit=trained_fit)
-    objective: Objective = construct("objective", config.get("objective", {}), Objective, trust=trust)
+    objective = build_objective(config, trust)
     scheduler = SchedulerSettings(schedule, trust) if schedule else None
     return FewShotModule(model, objective, optimizer, scheduler, schedule.get("interval", "epoch"), config["seed"])
 

@@ -77,7 +77,8 @@ def _warm_start(run: Run) -> None:
     _load_what_fits(module.model.head, source.head_weights(config))
     same_objective = source.config.get("objective", {}).get("_target_") == config["objective"]["_target_"]
     if same_objective and source.record["training_classes"] == run.record["training_classes"]:
-        _load_what_fits(module.objective, source.weights("objective."))
+        wrappers = sum(section is not None for section in (source.config["regularisers"] or {}).values())
+        _load_what_fits(module.objective.innermost, source.weights("objective." * (1 + wrappers)))
     if fresh:
         _warn(f"{source.path} lacks {len(fresh)} of the backbone's weights, such as {fresh[0]}. They start afresh.")
 

@@ -84,14 +84,19 @@ def _is_determined(outcomes: Sequence[object], causes: Sequence[str], runs: Sequ
 def _configured(results: Section) -> Settings:
     pairs = flat_keys(results["config"]) | flat_keys(results["choices"])
     pairs = {key: value for key, value in pairs.items() if not any(fnmatchcase(key, x) for x in INCIDENTAL)}
-    callbacks = sorted({key.split(".")[1] for key in pairs if key.startswith("callbacks.") and key.count(".") > 1})
     optional = {
         "method": pairs.pop("method", None),
-        "callbacks": "+".join(callbacks),
+        "callbacks": "+".join(sorted(_section_names(pairs, "callbacks"))),
+        "regularisers": "+".join(_section_names(pairs, "regularisers")),  # they act in this order
         "init_from": pairs.pop("init_from", None) and "yes",  # each seed starts from a folder of its own
     }
-    pairs = {key: value for key, value in pairs.items() if key.split(".")[0] != "callbacks" or key.count(".") > 1}
+    pairs = {key: value for key, value in pairs.items() if key.split(".")[0] not in optional or key.count(".") > 1}
     return {key: _text(value) for key, value in pairs.items()} | {key: x for key, x in optional.items() if x}
+
+
+def _section_names(pairs: Section, group: str) -> list[str]:
+    """The entries of a group that holds several, less those that are switched off."""
+    return list({key.split(".")[1]: None for key in pairs if key.startswith(f"{group}.") and key.count(".") > 1})
 
 
 def _text(value: object) -> str:

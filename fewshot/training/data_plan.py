@@ -75,7 +75,8 @@ class DataPlan:
 
     def training_batches(self, module: FewShotModule, trainer: Trainer) -> TrainingBatches:
         train = require_split(self.index, "train")
-        episodes = self.fitting_episodes("train") if isinstance(module.objective, Episodic) else self.episodes["train"]
+        is_episodic = isinstance(module.objective.innermost, Episodic)
+        episodes = self.fitting_episodes("train") if is_episodic else self.episodes["train"]
         sizes = self._epoch_sizes(trainer.max_epochs, module.model)
         # Rounded up, so that every rank takes the same number of steps.
         episodes = replace(episodes, count=-(-episodes.count // trainer.world_size) * trainer.world_size)

@@ -168,10 +168,11 @@ class FewShotModule(LightningModule):
             require_finite_training(self, outputs.get("loss") if isinstance(outputs, Mapping) else None)
 
     def on_after_backward(self) -> None:
-        if self.global_step == 0 and not isinstance(self.objective, Episodic):
-            require_head_gradients(self.model.head, self.objective)
         if self.global_step == 0:
-            check_learnt_settings(self.model.head, self.objective, self.trainer.world_size)
+            objective = self.objective.innermost
+            if not isinstance(objective, Episodic):
+                require_head_gradients(self.model.head, objective)
+            check_learnt_settings(self.model.head, objective, self.trainer.world_size)
 
     def on_train_epoch_end(self) -> None:
         require_finite_training(self, self.trainer.callback_metrics.get("train/loss"))

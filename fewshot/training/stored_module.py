@@ -5,15 +5,14 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from fewshot.construction import construct
 from fewshot.data.recognition import join_marks, no_marks
-from fewshot.description import describe
 from fewshot.errors import InputError
 from fewshot.model import describe_model
 from fewshot.runs.checkpoint import Checkpoint, CheckpointRecord
 from fewshot.runs.folder import CHECKPOINT_FORMAT
 from fewshot.settings import Settings
 from fewshot.training.objectives import Objective
+from fewshot.training.objectives.sections import build_objective, describe_objective
 from fewshot.training.optimization import OptimizerSettings, SchedulerSettings, describe_optimizer, describe_scheduler
 
 UNKNOWN_DATA = {"name": "unknown", "fingerprint": "", "partial": False, "notes": [], "classes": {}}
@@ -29,7 +28,7 @@ def checkpoint_record(module: Any) -> CheckpointRecord:
         **data.get("config", {}),
     }
     with suppress(InputError):  # `stored_arguments` asks for it
-        config["objective"] = describe(module.objective)
+        config |= describe_objective(module.objective)
     try:
         config |= describe_model(module.model)
     except InputError as error:  # the weights are still worth saving
@@ -56,7 +55,7 @@ def stored_arguments(checkpoint: Checkpoint, trust: bool, without: Collection[st
     def objective() -> Objective:
         if "objective" not in config:
             raise InputError(f"{checkpoint.path} cannot rebuild its objective. Give it again as objective=...")
-        return construct("objective", config["objective"], Objective, trust=trust)
+        return build_objective(config, trust)
 
     builders: dict[str, Callable[[], object]] = {
         "model": lambda: checkpoint.model(trust=trust),

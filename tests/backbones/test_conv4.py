@@ -117,6 +117,18 @@ def test_averaged_flips_make_a_mirror_image_the_same_but_leave_training_alone():
     torch.testing.assert_close(flipping.eval()(images.flip(-1)), (plain(images) + plain(images.flip(-1))) / 2)
 
 
+@pytest.mark.parametrize("flips", [False, True])
+def test_averaged_sizes_count_each_view_once_and_leave_training_alone(flips):
+    plain, _ = pair(torch.float64, width=[4, 5, 6])
+    _, averaging = pair(torch.float64, width=[4, 5, 6], average_flips=flips, average_sizes=[16])
+    assert [block.conv.out_channels for block in plain.blocks[:3]] == [4, 5, 6]
+    images = torch.randn(3, 3, 32, 32, dtype=torch.float64)
+    torch.testing.assert_close(averaging(images), plain(images))
+    views = [images, torch.nn.functional.avg_pool2d(images, 2)]
+    views += [view.flip(-1) for view in views if flips]
+    torch.testing.assert_close(averaging.eval()(images), torch.stack([plain.eval()(view) for view in views]).mean(0))
+
+
 def test_a_crop_fraction_hides_the_border_from_evaluation():
     image = ImageOps.expand(Image.new("RGB", (160, 160), "blue"), 20, "red")
     whole, centre = (Preprocessing(**Conv4(crop_fraction=f).preprocessing()).prepare(image) for f in (1, 0.75))

@@ -179,6 +179,15 @@ def test_a_run_that_has_lost_its_last_checkpoint_never_starts_again_from_zero(tr
     assert fewshot.train("resume=run").test == Results.load(tiny_run).test
 
 
+def test_init_from_keeps_the_objectives_weights_whatever_wraps_it(train):
+    first = train("first", "objective=whole_class", "regularisers=[mixup,cutout]", "trainer.max_epochs=1").folder
+    arguments = "objective=whole_class", "regularisers=cutout", "trainer.max_epochs=0", "seed=1"
+    second = train("second", *arguments, f"init_from={first}").folder
+    learnt, kept = (list(load_checkpoint(folder).weights("objective.").values()) for folder in (first, second))
+    assert len(learnt) == 1
+    torch.testing.assert_close(kept, learnt)
+
+
 def test_init_from_starts_with_another_runs_weights_and_remembers_its_classes(train, tiny_run, commands):
     assert train("same", f"init_from={tiny_run}", "trainer.max_epochs=0").test == Results.load(tiny_run).test
     with pytest.raises(InputError, match=r"another backbone.*width=8"):

@@ -53,3 +53,11 @@ def test_a_fast_preset_is_tested_as_the_papers_is(name):
     assert fast.objective._target_.endswith("WholeClass")
     assert (fast.data, fast.episodes.test, fast.episodes.seed) == (paper.data, paper.episodes.test, paper.episodes.seed)
     assert (fast.head._target_, fast.backbone.image_size) == (paper.head._target_, 84)
+
+
+def test_the_best_preset_is_tested_as_the_fast_one_is_and_its_regularisers_can_be_replaced():
+    best, fast = config("experiment=cub_best"), config("experiment=cub_fast")
+    assert (best.data, best.episodes, best.backbone.image_size) == (fast.data, fast.episodes, 84)
+    assert list(best.regularisers) == ["mixup", "cutout"]
+    assert list(config("experiment=cub_best", "regularisers=cutout").regularisers) == ["cutout"]
+    assert not config("experiment=cub_best", "regularisers=none").regularisers

@@ -53,6 +53,8 @@ def test_seeds_are_pooled_whatever_machine_ran_them(write_run, compared):
         ({"config.callbacks.mine": {"_target_": "Mine"}, "choices.callbacks": ["mine", "checkpoint"]}, ["callbacks"]),
         ({"config.callbacks": {"checkpoint": {"_target_": "A"}, "lr_monitor": {"_target_": "B"}}}, []),
         ({"config.callbacks": {}, "choices.callbacks": [], "choices.logger": ["csv", "wandb"]}, []),
+        ({"config.regularisers.cutout": {"_target_": "Cutout", "side": 0.4}}, ["regularisers"]),
+        ({"config.regularisers.cutout": None, "choices.regularisers": "none"}, []),
         ({"config.input": "device", "config.check": False}, []),
         ({"training.ranks": 2}, ["ranks"]),
         ({"data.fingerprint": "other-training-images"}, ["trained_on"]),

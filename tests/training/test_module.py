@@ -21,7 +21,7 @@ from fewshot.evaluation import Evaluation
 from fewshot.geometry import PoincareBall
 from fewshot.heads import PrototypeHead
 from fewshot.runs.checkpoint import load_checkpoint
-from fewshot.training.objectives import WholeClass
+from fewshot.training.objectives import Mixup, WholeClass
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
@@ -92,7 +92,7 @@ def test_the_head_is_in_evaluation_mode_and_may_take_gradient_steps_when_it_is_s
 
 
 def test_a_checkpoint_rebuilds_the_module_and_serves_the_other_tools(trainer, tmp_path):
-    options = {"objective": WholeClass(8, 0.1), "optimizer": partial(torch.optim.SGD, lr=0.3)}
+    options = {"objective": Mixup(WholeClass(8, 0.1), alpha=2), "optimizer": partial(torch.optim.SGD, lr=0.3)}
     module, data, fitter = small_module(**options), small_data(), trainer()
     fitter.fit(module, data)
     (tested,) = fitter.test(module, data, verbose=False)
@@ -101,7 +101,8 @@ def test_a_checkpoint_rebuilds_the_module_and_serves_the_other_tools(trainer, tm
     loaded = FewShotModule.load_from_checkpoint(path)
     assert_same_weights(loaded.model, module.model)
     assert loaded.model.head.geometry.k == module.model.head.geometry.k != -0.05
-    assert (loaded.objective.batch_size, loaded.objective.label_smoothing) == (8, 0.1)
+    assert (loaded.objective.innermost.batch_size, loaded.objective.innermost.label_smoothing) == (8, 0.1)
+    assert loaded.objective.alpha == 2
     assert loaded.make_optimizer(loaded.parameters()).defaults["lr"] == 0.3
     data.build(loaded, fitter, ["train"])
     assert_same_weights(loaded, module)  # the objective's prototypes too

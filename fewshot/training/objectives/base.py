@@ -44,6 +44,11 @@ class Objective(nn.Module, RemembersArguments, ABC):
             raise InputError(f"objective.label_smoothing must be from 0 to under 1, not {label_smoothing}.")
         self.label_smoothing = label_smoothing
 
+    @property
+    def innermost(self) -> "Objective":
+        """The objective inside any `Regulariser`s."""
+        return self
+
     @abstractmethod
     def prepare(self, labels: Sequence[int], episodes: Episodes, dim: int) -> Sampler:
         """Take the training set's labels and the features' size, and say how to draw batches."""
@@ -63,11 +68,15 @@ class Objective(nn.Module, RemembersArguments, ABC):
         return self._loss_and_accuracy(*self.classify(head, features, labels))
 
     def criterion(self, logits: Tensor, answers: Tensor) -> Tensor:
-        """The loss of `(n, classes)` logits, given the `(n,)` right classes. By default it is the cross-entropy."""
+        """The loss of `(n, classes)` logits, by default the cross-entropy.
+
+        `answers` are the `(n,)` right classes, or under `Mixup` their `(n, classes)` probabilities.
+        """
         return nn.functional.cross_entropy(logits, answers, label_smoothing=self.label_smoothing)
 
     def _loss_and_accuracy(self, logits: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
-        return self.criterion(logits, answers).float(), (logits.argmax(-1) == answers).float().mean()
+        classes = answers.argmax(-1) if answers.ndim == logits.ndim else answers
+        return self.criterion(logits, answers).float(), (logits.argmax(-1) == classes).float().mean()
 
 
 @torch.no_grad()

@@ -1,0 +1,20 @@
+# @package _global_
+# The most accurate Conv-4 on CUB that two cores train in 75 minutes. Chosen on validation classes: see docs/results.md.
+defaults:
+  - /recipe/fast@_global_
+  - override /regularisers: [mixup, cutout]
+  - override /head: whitened
+  - override /data: cub
+
+early_sizes: [48, 64]
+backbone:
+  width: [64, 96, 96]
+  dim: 1024
+  average_sizes: [64, 104]
+objective:
+  batch_size: 128
+optimizer:
+  weight_decay: 0.5
+trainer:
+  max_epochs: 48
+  check_val_every_n_epoch: 16

@@ -1,0 +1,2 @@
+# Train without the regularisers that an experiment brings.
+{}
