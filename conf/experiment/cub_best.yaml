@@ -1,5 +1,5 @@
 # @package _global_
-# The most accurate Conv-4 on CUB that two cores train in 75 minutes. Chosen on validation classes: see docs/results.md.
+# Our most accurate Conv-4 on CUB, for about an hour of CPU time. Chosen on validation classes: see docs/results.md.
 defaults:
   - /recipe/fast@_global_
   - override /regularisers: [mixup, cutout]
