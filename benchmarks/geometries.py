@@ -14,12 +14,11 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-import yaml
 
 import fewshot
-from fewshot.bundled import CONF_DIR
 from fewshot.cli.command import quoted
 from fewshot.construction import construct
+from fewshot.experiment.request import Request, resolved_settings
 from fewshot.geometry import Geometry
 from fewshot.process import tune_memory
 from fewshot.reporting.intervals import interval
@@ -84,9 +83,7 @@ def starting_scale(option: str, settings: dict[str, object], dim: int) -> float:
 
     600 steps can change a scale about fourfold, and the geometries' distances differ by far more than that.
     """
-    section = yaml.safe_load((CONF_DIR / "geometry" / f"{option}.yaml").read_bytes()) | settings
-    if isinstance(section.get("k"), str):  # poincare_fixed takes the experiment's curvature, or else this one
-        section["k"] = -0.05
+    section = resolved_settings(Request.compose("train", [*RECIPE, f"geometry={option}"]).config)["geometry"] | settings
     geometry: Geometry = construct("geometry", section, Geometry)
     angles = torch.tensor([0, math.pi / 3, math.pi / 2])
     points = geometry.embed(dim**0.5 * torch.stack([angles.cos(), angles.sin()], 1))
