@@ -91,8 +91,10 @@ def test_the_head_is_in_evaluation_mode_and_may_take_gradient_steps_when_it_is_s
     assert modes == 2 * [True, True, True, False] + [False]
 
 
-def test_a_checkpoint_rebuilds_the_module_and_serves_the_other_tools(trainer, tmp_path):
-    options = {"objective": Mixup(WholeClass(8, 0.1), alpha=2), "optimizer": partial(torch.optim.SGD, lr=0.3)}
+@pytest.mark.parametrize("alpha", [None, 2])
+def test_a_checkpoint_rebuilds_the_module_and_serves_the_other_tools(trainer, tmp_path, alpha):
+    objective = WholeClass(8, 0.1) if alpha is None else Mixup(WholeClass(8, 0.1), alpha)
+    options = {"objective": objective, "optimizer": partial(torch.optim.SGD, lr=0.3)}
     module, data, fitter = small_module(**options), small_data(), trainer()
     fitter.fit(module, data)
     (tested,) = fitter.test(module, data, verbose=False)
@@ -102,7 +104,7 @@ def test_a_checkpoint_rebuilds_the_module_and_serves_the_other_tools(trainer, tm
     assert_same_weights(loaded.model, module.model)
     assert loaded.model.head.geometry.k == module.model.head.geometry.k != -0.05
     assert (loaded.objective.innermost.batch_size, loaded.objective.innermost.label_smoothing) == (8, 0.1)
-    assert loaded.objective.alpha == 2
+    assert getattr(loaded.objective, "alpha", None) == alpha
     assert loaded.make_optimizer(loaded.parameters()).defaults["lr"] == 0.3
     data.build(loaded, fitter, ["train"])
     assert_same_weights(loaded, module)  # the objective's prototypes too

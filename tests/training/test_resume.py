@@ -71,9 +71,10 @@ def test_epochs_differ_under_a_real_trainer(commands, tmp_path):
     assert first["train/loss"] != second["train/loss"]
 
 
-def test_whole_class_training_resumes_within_its_schedule(commands, tmp_path):
+@pytest.mark.parametrize("regularisers", [[], ["regularisers=[mixup,cutout]"]])
+def test_whole_class_training_resumes_within_its_schedule(commands, tmp_path, regularisers):
     recipe = ["objective=whole_class", "optimizer=muon", "scheduler=one_cycle", "trainer.max_epochs=4", "workers=1"]
-    recipe.append("regularisers=[mixup,cutout]")
+    recipe += regularisers
     commands.train(tmp_path / "whole", *recipe)
     assert commands.train(tmp_path / "cut", *recipe, before=at_save(4, kill_self), check=False).code == -9
     assert 0 < epochs_kept(tmp_path / "cut") < 4
