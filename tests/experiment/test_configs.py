@@ -3,6 +3,7 @@ from hydra import compose, initialize_config_dir
 
 from fewshot.bundled import CONF_DIR
 from fewshot.cli.command import quoted
+from fewshot.model import build_head
 
 # Way, shot, learning rate, StepLR's factor and period, curvature and dimension, as published.
 RECIPES = {
@@ -55,9 +56,14 @@ def test_a_fast_preset_is_tested_as_the_papers_is(name):
     assert (fast.head._target_, fast.backbone.image_size) == (paper.head._target_, 84)
 
 
-def test_the_best_preset_is_tested_as_the_fast_one_is_and_its_regularisers_can_be_replaced():
-    best, fast = config("experiment=cub_best"), config("experiment=cub_fast")
+@pytest.mark.parametrize("data", ["cub", "miniimagenet"])
+def test_a_best_preset_is_tested_as_the_fast_one_is_and_inductively(data):
+    best, fast = config(f"experiment={data}_best"), config(f"experiment={data}_fast")
     assert (best.data, best.episodes, best.backbone.image_size) == (fast.data, fast.episodes, 84)
-    assert list(best.regularisers) == ["mixup", "cutout"]
+    assert not build_head(best.geometry, best.head).transductive
+
+
+def test_a_presets_regularisers_can_be_replaced():
+    assert list(config("experiment=cub_best").regularisers) == ["mixup", "cutout"]
     assert list(config("experiment=cub_best", "regularisers=cutout").regularisers) == ["cutout"]
     assert not config("experiment=cub_best", "regularisers=none").regularisers
