@@ -15,8 +15,8 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from fewshot import process
 from fewshot.data.index import DataIndex
 from fewshot.errors import InputError, InputWarning
-from fewshot.evaluation import embed_images
 from fewshot.evaluation.base_classes import observe_base
+from fewshot.evaluation.feature_cache import FeatureCache
 from fewshot.experiment.assembly import Run, assemble
 from fewshot.experiment.cluster import starts_own_ranks
 from fewshot.experiment.compute import describe_compute
@@ -124,7 +124,7 @@ def _test(parts: Run) -> Results:
     best, last = load_checkpoint(job.folder / BEST), load_checkpoint(job.folder / LAST).record
     model = best.model(trust=job.trust).to(parts.trainer.strategy.root_device)
     _observe_training_classes(parts, model)
-    features, final = test.embed(model, shows_progress), last["history"][-1]
+    features, final = _feature_cache(parts).features(model, test.split, test.images), last["history"][-1]
     validation = {
         key: value for key, value in (best.record["validation"] or {}).items() if key not in ("features", "labels")
     }
@@ -152,7 +152,13 @@ def _test(parts: Run) -> Results:
 def _observe_training_classes(parts: Run, model: FewShotModel) -> None:
     if parts.data.base:
         sample, images = parts.data.base
-        observe_base(model, embed_images(model, images), sample.labels)
+        observe_base(model, _feature_cache(parts).features(model, sample, images), sample.labels)
+
+
+def _feature_cache(parts: Run) -> FeatureCache:
+    """The one that fewshot-evaluate reads, so that another head or shot needs no second embedding."""
+    config = parts.job.config
+    return FeatureCache(Path(config["cache_dir"]).expanduser(), config["backbone"], parts.progress is not None)
 
 
 def _write_split(folder: Path, index: DataIndex) -> None:

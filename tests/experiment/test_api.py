@@ -243,6 +243,14 @@ def test_an_evaluation_locks_its_folder_and_reads_its_checkpoints_settings(train
         fewshot.evaluate(f"checkpoint={tiny_run}", "+trainer.devices=2")
 
 
+def test_evaluating_a_run_reuses_the_features_of_its_own_test(train, monkeypatch):
+    run = train("run", "head=whitened", "cache_dir=cache")
+    embedded, forward = [], Conv4.forward
+    monkeypatch.setattr(Conv4, "forward", lambda self, images: embedded.append(len(images)) or forward(self, images))
+    assert fewshot.evaluate("checkpoint=run", "cache_dir=cache").test == run.test
+    assert embedded == [2, 2]  # the spot checks of the training classes and of the test split
+
+
 def test_a_sweep_over_heads_and_shots_embeds_the_split_once(train, tiny_run, monkeypatch):
     embedded, forward = [], Conv4.forward
     monkeypatch.setattr(Conv4, "forward", lambda self, images: embedded.append(len(images)) or forward(self, images))
