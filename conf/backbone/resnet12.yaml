@@ -5,7 +5,7 @@ drop_rate: 0.1 # dropout after the first two blocks, and DropBlock after the las
 drop_size: 5 # the side of DropBlock's squares; 2 suits 32 pixels
 drop_warm_up: 40000 # training passes over which DropBlock's rate rises from zero
 last_pool: true # false keeps the last map at twice the size
-pooling: mean # mean, max or flatten, over the last 5x5 map
+pooling: mean # mean, max, rms or flatten, over the last 5x5 map
 standardise: false # BatchNorm without affine terms on the feature
 average_flips: false # when evaluating, average an image's feature with its mirror image's
 average_sizes: [] # when evaluating, also average over the image resized to these sides, such as [64,104]

@@ -41,7 +41,8 @@ class SupportStatistics(TorchFunctionMode):
         call = _BATCH_NORM.bind(*args, **kwargs or {})
         call.apply_defaults()
         batch, running_mean, running_var, weight, bias, training, momentum, eps = call.args
-        if weight is not None and not weight.requires_grad and not training:  # a frozen layer keeps its statistics
+        is_frozen = isinstance(weight, nn.Parameter) and not weight.requires_grad  # a constant gain is a buffer
+        if is_frozen and not training:  # such a layer keeps its statistics
             return func(*call.args)
         if len(batch) == self.count:
             running = (running_mean, running_var) if self.track and training else (None, None)

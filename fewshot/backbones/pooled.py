@@ -9,7 +9,8 @@ from fewshot.backbones.limits import LARGEST_IMAGE, LONGEST_FEATURE, require_siz
 from fewshot.errors import InputError
 from fewshot.settings import Settings, is_number, require_bool, require_whole_number
 
-POOLINGS = ("max", "mean", "flatten")
+POOLINGS = ("max", "mean", "rms", "flatten")
+RMS_EPS = 1e-6  # keeps the root's gradient finite for a channel that is zero everywhere
 MOST_SIZES = 16
 
 
@@ -21,7 +22,8 @@ class PooledBackbone(Backbone):
     Args:
         channels: The channels of the last map.
         stride: How many times smaller than the image that map is.
-        pooling: "max" and "mean" give one number a channel, and "flatten" keeps every position.
+        pooling: "max", "mean" and "rms", the root mean square, give one number a channel, and "flatten" keeps
+            every position.
         standardise: Add BatchNorm without affine terms on the feature, which otherwise stays in one orthant.
         average_flips: When evaluating, average an image's feature with its mirror image's.
         image_size: The side of the input, in pixels.
@@ -89,6 +91,8 @@ class PooledBackbone(Backbone):
             maps = maps.flatten(2).max(-1).values
         elif self.pooling == "mean":
             maps = maps.mean((2, 3))
+        elif self.pooling == "rms":
+            maps = (maps.square().mean((2, 3)) + RMS_EPS).sqrt()
         return self.standardise(maps.flatten(1))
 
 

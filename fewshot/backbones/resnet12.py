@@ -25,7 +25,7 @@ class ResNet12(PooledBackbone):
         drop_size: The side of DropBlock's squares: 5 for 84 pixels, and 2 for 32.
         drop_warm_up: The number of training passes over which DropBlock's rate rises from zero.
         last_pool: False leaves out the last block's max-pooling, for a 10x10 map from 84 pixels in place of 5x5.
-        pooling: How the last map becomes a feature: "mean", "max" or "flatten".
+        pooling: How the last map becomes a feature: "mean", "max", "rms" or "flatten".
         standardise: Add BatchNorm without affine terms on the feature.
         average_flips: When evaluating, average an image's feature with its mirror image's.
         image_size: The side of the input, from 16 to 1,024 pixels.

@@ -27,10 +27,10 @@ ADDED_SETTINGS: Settings = {
 ADDED_ARGUMENTS: dict[str, Settings] = {
     "fewshot.data.Folder": {"lists": True, "value_range": None},
     "fewshot.geometry.PoincareBall": {"mobius_eps": 0.0},
-    "fewshot.backbones.Conv4": {"pooled_blocks": 4, "average_sizes": []},
+    "fewshot.backbones.Conv4": {"pooled_blocks": 4, "average_sizes": [], "last_threshold": None},
     "fewshot.backbones.ResNet12": {"average_sizes": []},
     "fewshot.backbones.Timm": {"image_size": None},
-    "fewshot.backbones.TunedConv4": {"pooled_blocks": 4, "average_sizes": []},
+    "fewshot.backbones.TunedConv4": {"pooled_blocks": 4, "average_sizes": [], "last_threshold": None},
 }
 
 # Format 1 stored these settings if they were given, and trained as if they were not.

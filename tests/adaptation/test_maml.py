@@ -1,4 +1,5 @@
 import copy
+import functools
 
 import pytest
 import torch
@@ -114,3 +115,8 @@ def test_another_way_is_refused(head):
 def test_maml_refuses_features_alone():
     with pytest.raises(InputError, match="adapts the backbone"):
         MamlHead(dim=4, way=3)(torch.randn(6, 4), LABELS, torch.randn(2, 4))
+
+
+def test_a_block_with_a_fixed_threshold_also_takes_the_supports_statistics():
+    model, support, query = make(backbone=functools.partial(TunedConv4, last_threshold=0.5))
+    torch.testing.assert_close(model.eval()(support, LABELS, query), finetuned(model, support, whole=True)(query))

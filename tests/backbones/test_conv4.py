@@ -129,6 +129,35 @@ def test_averaged_sizes_count_each_view_once_and_leave_training_alone(flips):
     torch.testing.assert_close(averaging.eval()(images), torch.stack([plain.eval()(view) for view in views]).mean(0))
 
 
+def test_rms_pooling_is_the_norm_over_positions_and_has_a_gradient_at_a_silent_channel():
+    backbone, images = Conv4(dim=4, width=4, pooling="rms").double(), torch.randn(3, 3, 48, 48, dtype=torch.float64)
+    backbone.blocks[-1].norm.bias.data[0] = -100
+    features = backbone(images)
+    torch.testing.assert_close(features, backbone.feature_map(images).flatten(2).norm(dim=-1) / 3, atol=1.1e-3, rtol=0)
+    features.sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in backbone.parameters())
+
+
+@pytest.mark.usefixtures("_path")
+@pytest.mark.parametrize("threshold", [0, 1.5])
+def test_a_last_threshold_cuts_standardised_maps_and_is_not_learnt(threshold):
+    plain, tuned = (kind(dim=4, width=4, last_threshold=threshold).double() for kind in (Conv4, TunedConv4))
+    tuned.load_state_dict(plain.state_dict())
+    images = torch.randn(3, 3, 32, 32, dtype=torch.float64)
+    assert_agree(plain, tuned, images)
+    maps = plain.blocks[3].conv(plain.blocks[:3](images))
+    variance, mean = torch.var_mean(maps, (0, 2, 3), correction=0, keepdim=True)
+    expected = ((maps - mean) / (variance + 1e-5).sqrt() - threshold).relu().amax((2, 3))
+    torch.testing.assert_close(tuned(images), expected)
+    assert [name for name, _ in tuned.blocks[3].named_parameters()] == ["conv.weight"]
+
+
+def test_a_last_threshold_outlasts_loading_weights_that_had_learnt_one():
+    fixed = Conv4(dim=4, width=4, last_threshold=1)
+    fixed.load_state_dict(Conv4(dim=4, width=4).state_dict(), strict=False)
+    assert fixed.blocks[3].norm.bias.tolist() == [-1] * 4
+
+
 def test_a_crop_fraction_hides_the_border_from_evaluation():
     image = ImageOps.expand(Image.new("RGB", (160, 160), "blue"), 20, "red")
     whole, centre = (Preprocessing(**Conv4(crop_fraction=f).preprocessing()).prepare(image) for f in (1, 0.75))
@@ -143,7 +172,7 @@ def test_gradients_reach_images_that_ask_for_them():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("pooling", "dim"), [("max", 64), ("mean", 64), ("flatten", 1600)])
+@pytest.mark.parametrize(("pooling", "dim"), [("max", 64), ("mean", 64), ("rms", 64), ("flatten", 1600)])
 def test_feature_sizes(pooling, dim):
     plain, tuned = pair(torch.float32, dim=64, width=4, pooling=pooling)
     images = torch.randn(2, 3, 84, 84)
@@ -152,7 +181,11 @@ def test_feature_sizes(pooling, dim):
 
 
 @pytest.mark.parametrize(
-    "options", [{"dim": 0}, {"dim": 1.5}, {"pooling": "sum"}, {"image_size": 8}, {"crop_fraction": 87.5}]
+    "options",
+    [
+        *({"dim": 0}, {"dim": 1.5}, {"pooling": "sum"}, {"image_size": 8}, {"crop_fraction": 87.5}),
+        *({"last_threshold": value} for value in (3.5, -4, True, "1", float("nan"))),
+    ],
 )
 def test_bad_settings_are_named(options):
     with pytest.raises(InputError, match=f"backbone.{next(iter(options))}"):
