@@ -70,7 +70,7 @@ def target_class(key: str, section: Mapping[str, Any], base: Any, trust: bool = 
 
 
 def unknown_key(key: str, known: Iterable[str]) -> InputError:
-    known = list(known)
+    known = list(dict.fromkeys(known))
     parent = key.rpartition(".")[0]
     siblings = [name for name in known if name.rpartition(".")[0] == parent]
     close = difflib.get_close_matches(key, known, n=1, cutoff=0.85)

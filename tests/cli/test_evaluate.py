@@ -52,6 +52,11 @@ def test_bad_settings(commands, tiny_run, override, words):
     assert words in commands.refuses("evaluate", f"checkpoint={tiny_run}", override)
 
 
+def test_an_unknown_setting_lists_each_known_one_once(commands, tiny_run):
+    message = commands.refuses("evaluate", f"checkpoint={tiny_run}", "episodes.val.shot=5")
+    assert message.count("cache_dir") == 1
+
+
 def test_bad_checkpoints(commands, tiny_run, tmp_path):
     assert "checkpoint=RUN_DIR" in commands.refuses("evaluate")
     (tmp_path / "cut.ckpt").write_bytes((tiny_run / BEST).read_bytes()[:2000])
