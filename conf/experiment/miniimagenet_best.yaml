@@ -1,21 +1,24 @@
 # @package _global_
-# Our most accurate Conv-4 on miniImageNet, in 150 minutes on two cores. Chosen on validation classes: see docs/results.md.
+# Our most accurate Conv-4 on miniImageNet, in about an hour on two cores. See docs/results.md for how it was chosen.
 defaults:
   - /recipe/fast@_global_
   - override /head: whitened
   - override /data: miniimagenet
 
-early_sizes: [48, 48, 64]
+early_sizes: [48, 48, 72]
 backbone:
-  width: [64, 128, 192]
+  width: [32, 128, 128]
+  dim: 768
+  pooling: rms
+  last_threshold: 1
   average_sizes: [64, 104]
 head:
-  scale: 0.4
+  scale: 0.45
   shrinkage: 0.95
 objective:
-  batch_size: 128
+  batch_size: 192
 optimizer:
   weight_decay: 0.2
 trainer:
-  max_epochs: 120
-  check_val_every_n_epoch: 120 # averaging over sizes makes a validation take minutes
+  max_epochs: 60
+  check_val_every_n_epoch: 60 # averaging over sizes makes a validation take minutes
