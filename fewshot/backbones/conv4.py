@@ -91,4 +91,4 @@ class Conv4(PooledBackbone):
         blocks = [Block(*shape, pools=number < pooled_blocks) for number, shape in shapes]
         if last_threshold is not None:
             blocks[-1].fix_threshold(last_threshold)
-        self.blocks, self.last_threshold = nn.Sequential(*blocks), last_threshold
+        self.blocks = nn.Sequential(*blocks)

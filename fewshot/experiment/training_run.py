@@ -158,7 +158,7 @@ def _observe_training_classes(parts: Run, model: FewShotModel) -> None:
 def _feature_cache(parts: Run) -> FeatureCache:
     """The one that fewshot-evaluate reads, so that another head or shot needs no second embedding."""
     config = parts.job.config
-    return FeatureCache(Path(config["cache_dir"]).expanduser(), config["backbone"], parts.progress is not None)
+    return FeatureCache(Path(config["cache_dir"]), config["backbone"], parts.progress is not None)
 
 
 def _write_split(folder: Path, index: DataIndex) -> None:
